@@ -1,0 +1,75 @@
+"""Least squares on triangular factors.
+
+A factor is the upper triangular R of ``[features | targets]``, square and C-ordered. It stands
+for all the rows that it has absorbed, so factors of any two sets of rows join in one small update.
+
+Inner loops run over ``range(count)`` on row views: only then does LLVM vectorise them.
+"""
+
+import math
+
+import numpy as np
+
+from switchfit_kernels.jit import lean_kernel
+
+
+@lean_kernel
+def absorb(factor: np.ndarray, block: np.ndarray, count: int) -> None:
+    """Add the rows ``block[:, :count].T`` to `factor` by Householder steps, destroying `block`."""
+    width = factor.shape[0]
+    for j in range(width):
+        pivot = block[j]
+        below = 0.0
+        for i in range(count):
+            below += pivot[i] * pivot[i]
+        if below < 1e-290:
+            continue
+        diagonal = factor[j, j]
+        norm = -math.copysign(math.sqrt(diagonal * diagonal + below), diagonal)
+        head = diagonal - norm
+        inverse = -1.0 / (norm * head)
+        factor[j, j] = norm
+        for k in range(j + 1, width):
+            column = block[k]
+            overlap = head * factor[j, k]
+            for i in range(count):
+                overlap += pivot[i] * column[i]
+            overlap *= inverse
+            factor[j, k] -= overlap * head
+            for i in range(count):
+                column[i] -= overlap * pivot[i]
+
+
+@lean_kernel
+def join(first: np.ndarray, second: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
+    """Write the factor of both factors' rows to `out`, which may be `first`."""
+    width = first.shape[0]
+    for i in range(width):
+        for j in range(width):
+            out[i, j] = first[i, j]
+            scratch[j, i] = second[i, j]
+    absorb(out, scratch, width)
+
+
+@lean_kernel
+def solve(factor: np.ndarray, n_features: int, target: int, out: np.ndarray) -> None:
+    """Coefficients of column `target` on the first `n_features` columns.
+
+    Start a factor from a small diagonal (a ridge) where its features may be dependent; a feature
+    with a zero pivot gets the coefficient 0.
+    """
+    for i in range(n_features - 1, -1, -1):
+        rest = factor[i, target]
+        for j in range(i + 1, n_features):
+            rest -= factor[i, j] * out[j]
+        out[i] = rest / factor[i, i] if factor[i, i] != 0.0 else 0.0
+
+
+@lean_kernel
+def squared_error(factor: np.ndarray, n_features: int) -> float:
+    """The sum of squared residuals of all the targets."""
+    total = 0.0
+    for i in range(n_features, factor.shape[0]):
+        for j in range(i, factor.shape[0]):
+            total += factor[i, j] * factor[i, j]
+    return total

@@ -1,0 +1,1 @@
+"""From what users bring to trajectories that the estimators can read."""

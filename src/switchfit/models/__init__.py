@@ -1,0 +1,1 @@
+"""Immutable models that predict, simulate, print, save and export."""

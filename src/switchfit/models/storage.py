@@ -1,0 +1,62 @@
+"""Save and load models as versioned JSON. Loading never runs code from the file."""
+
+import json
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from switchfit.errors import InputError
+from switchfit.files import PathLike, write_text
+
+FORMAT = "switchfit"
+VERSION = 1
+MAX_BYTES = 1 << 30
+
+
+class Stored(ABC):
+    """Something that saves as JSON. Defining a subclass with a `kind` lets `load` read it."""
+
+    kind: ClassVar[str]
+    _kinds: ClassVar[dict[str, type["Stored"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Stored._kinds[cls.kind] = cls
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The content as plain JSON values."""
+
+    @classmethod
+    @abstractmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+
+    def save(self, path: PathLike) -> None:
+        """Write to `path` atomically; `switchfit.load` gives back the same object, bit for bit."""
+        document = {"format": FORMAT, "version": VERSION, "kind": self.kind, **self.to_dict()}
+        write_text(path, json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def load(path: PathLike) -> Any:
+    """Read the model or proof that `save` wrote to `path`."""
+    if Path(path).stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than a model file may be ({MAX_BYTES} bytes)")
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a switchfit model: it is not JSON ({error})") from None
+    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+        raise InputError(f'{path} is not a switchfit model: "format": "{FORMAT}" is missing')
+    version, kind = document.pop("version", None), str(document.pop("kind", None))
+    if version != VERSION or kind not in Stored._kinds:
+        raise InputError(
+            f"{path} holds a {kind!r} in format version {version!r}, which this switchfit "
+            f"(format version {VERSION}) cannot read; upgrade switchfit"
+        )
+    try:
+        return Stored._kinds[kind].from_dict(document)
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: the entry {error} is missing") from None
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None

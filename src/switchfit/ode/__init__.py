@@ -1,0 +1,1 @@
+"""Identification in continuous time, one stage a file."""

@@ -1,0 +1,110 @@
+"""Two bases for the same functions: one that is well conditioned, and one that people read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import comb
+
+import numpy as np
+from scipy.special import binom
+
+from switchfit.errors import InputError
+from switchfit.models.terms import Expression, Terms, monomial_factors, monomials
+
+MAX_TERMS = 500
+# Monomials about zero lose this factor to cancellation before they move to a nearer origin.
+_MAX_CANCELLATION = 1e7
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Monomials up to a degree, then extra terms, as functions of variables in the user's units.
+
+    Fits use `scaled`, whose values are of order one on the data. Models use `plain`, in which
+    true equations are sparse: ``plain values = expansion.T @ scaled values``, so a factor's
+    feature columns convert as ``R @ expansion``, and ``scaled coefs = expansion @ plain coefs``.
+    """
+
+    scaled: Terms
+    plain: Terms
+    expansion: np.ndarray
+    degrees: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+
+def make_basis(
+    z: np.ndarray,
+    centre: np.ndarray,
+    spread: np.ndarray,
+    degree: int,
+    extra: Sequence[Expression] = (),
+    argument: str = "degree",
+) -> Basis:
+    """The basis for the samples `z` (variables, samples). A variable with no spread is left out."""
+    used = np.flatnonzero(spread > 0)
+    if (count := comb(len(used) + degree, degree) + len(extra)) > MAX_TERMS:
+        raise InputError(
+            f"{argument}={degree} in {len(used)} variables makes {count} terms, and the limit is "
+            f"{MAX_TERMS}; lower {argument}, and name the higher terms that you need in `terms`"
+        )
+    centre, spread = centre[used], spread[used]
+    origin = _readable_origin(centre, spread, degree)
+    standard = [
+        ("mul", _shifted(i, c), ("constant", 1 / s))
+        for i, c, s in zip(used.tolist(), centre.tolist(), spread.tolist(), strict=True)
+    ]
+    plain = _plain_terms(tuple(used.tolist()), tuple(origin.tolist()), degree, tuple(extra))
+    powers, binomials, excess = _expansion_pattern(len(used), degree)
+    size, extra = len(powers), plain.expressions[len(powers) :]
+    expansion = np.zeros((len(plain), len(plain)))
+    shifts = ((centre - origin) ** excess).prod(2)
+    expansion[:size, :size] = binomials * shifts * (spread**powers).prod(1)[:, None]
+    scaled = list(monomials(standard, degree))
+    for j, values in enumerate(Terms(extra).evaluate(z) if extra else (), size):
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"an entry of `terms` is not finite at {z[:, np.argmin(np.isfinite(values))]}; "
+                "remove the term, or the samples where it is undefined"
+            )
+        mean, deviation = float(values.mean()), float(values.std())
+        deviation = max(deviation, 1e-6 * abs(mean)) or 1.0
+        expansion[0, j], expansion[j, j] = mean, deviation
+        centred = ("sub", plain.expressions[j], ("constant", mean))
+        scaled.append(("mul", centred, ("constant", 1 / deviation)))
+    degrees = np.concatenate([powers.sum(1), np.ones(len(extra), np.int64)])
+    return Basis(Terms(tuple(scaled)), plain, expansion, degrees)
+
+
+def _shifted(variable: int, origin: float) -> Expression:
+    return (
+        ("sub", ("variable", variable), ("constant", origin)) if origin else ("variable", variable)
+    )
+
+
+def _readable_origin(centre: np.ndarray, spread: np.ndarray, degree: int) -> np.ndarray:
+    """Zero, or a round number among the data where zero is too far away."""
+    far = np.abs(centre) > spread * _MAX_CANCELLATION ** (1 / max(degree, 1))
+    origin = np.zeros(len(centre))
+    for i in np.flatnonzero(far):
+        origin[i] = round(float(centre[i]), -int(np.floor(np.log10(spread[i]))))
+    return origin
+
+
+@lru_cache(maxsize=64)
+def _plain_terms(
+    used: tuple[int, ...], origin: tuple[float, ...], degree: int, extra: tuple[Expression, ...]
+) -> Terms:
+    products = monomials([_shifted(i, o) for i, o in zip(used, origin, strict=True)], degree)
+    return Terms(tuple(dict.fromkeys((*products, *extra))))
+
+
+@lru_cache(maxsize=8)
+def _expansion_pattern(n_variables: int, degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Powers of each monomial, and the binomial weight and leftover powers of each in each."""
+    factors = monomial_factors(n_variables, degree)
+    powers = np.array([[f.count(i) for i in range(n_variables)] for f in factors], np.int8)
+    excess = powers[None] - powers[:, None]
+    binomials = np.where(excess >= 0, binom(powers[None].astype(float), powers[:, None]), 0).prod(2)
+    return powers, binomials.round(), np.maximum(excess, 0)

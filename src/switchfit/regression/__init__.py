@@ -1,0 +1,1 @@
+"""Flagged and guarded linear regression."""
