@@ -1,0 +1,112 @@
+"""Find columns by name, and recognise the one that holds the time."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import numpy as np
+
+from switchfit.data.lazy import load
+from switchfit.data.table import Table
+from switchfit.errors import InputError
+
+_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))|(.*?\S) / (\S+)")
+_TIME_UNIT = "s|secs?|seconds|ms|millis|us|μs|ns|min|minutes|h|hours"
+_TIME = re.compile(
+    rf"(?:t|tout|(?:elapsed|sim|unix|epoch)?(?:time|timestamp)s?|datetime|elapsed|epoch|zeit)"
+    rf"(?: ?(?:{_TIME_UNIT}|utc))?|seconds|millis"
+)
+_ROWS_TO_JUDGE = 100_000
+
+
+@lru_cache(maxsize=256)
+def numbered(prefix: str, count: int) -> tuple[str, ...]:
+    """Default names, such as x1, x2, x3."""
+    return tuple(f"{prefix}{index + 1}" for index in range(count))
+
+
+def names_of(table: Table) -> tuple[str, ...]:
+    """The table's own names, or the default ones."""
+    return numbered("x", table.width) if table.names is None else table.names
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """'speed [m/s]' as name and unit. The index in 'x[0]' is part of the name."""
+    match = _UNIT.fullmatch(heading)
+    name, unit = [part for part in match.groups() if part is not None] if match else (heading, "")
+    return (heading, "") if unit.isdecimal() and unit != "1" else (name, unit.strip())
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def matches(table: Table, name: str) -> list[int]:
+    """The columns called `name`: exactly or, failing that, apart from case, spacing and unit."""
+    names = names_of(table)
+    for key in (str, _folded, lambda text: _folded(split_unit(text)[0])):
+        if found := [j for j, each in enumerate(names) if key(each) == key(name)]:
+            return found
+    return []
+
+
+def find(table: Table, name: str, role: str) -> int:
+    """The one column called `name`."""
+    found = matches(table, name)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{table.place.name} has {len(found)} columns that {name!r} could mean; rename them"
+        )
+    raise InputError(
+        f"{table.place.name} has no column {name!r} for {role}; its columns are {listing(table)}"
+    )
+
+
+def listing(table: Table, most: int = 20) -> str:
+    """The names of the columns, for a message."""
+    names = names_of(table)
+    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+
+
+def time_candidates(table: Table) -> list[int]:
+    """The columns with the best claim to be the time. Exactly one makes it evident."""
+    if table.names is None:
+        return []
+    claims = [_claim(table, column, name) for column, name in enumerate(table.names)]
+    best = max(claims, default=0)
+    return [column for column, claim in enumerate(claims) if claim == best > 0]
+
+
+def _claim(table: Table, column: int, heading: str) -> int:
+    name, unit = split_unit(heading)
+    unit = unit or (table.units[column] if table.units else "")
+    words = _folded(name)
+    if _TIME.fullmatch(words) or _TIME.fullmatch(words.replace(" ", "")):
+        if words not in ("t", "ts", "th", "tout", "tmin", "t min", "t out", "t h", "t s"):
+            return 4
+        # Short names like these are as often temperatures.
+        if re.fullmatch(_TIME_UNIT, _folded(unit)) or (not unit and name in ("t", "t_s", "tout")):
+            return 3
+        return int(not unit and _ticks_evenly(table, column))
+    if column in table.remarks:
+        return 0
+    kind = table.kind(column)
+    return 2 if kind in "mM" else int(kind == "f" and column == table.index)
+
+
+def _ticks_evenly(table: Table, column: int) -> bool:
+    if table.kind(column) not in "fiumM" or table.n_rows < 2:
+        return False
+    steps = np.diff(load(table.column(column)[:_ROWS_TO_JUDGE])).astype(np.float64)
+    usual = np.median(steps)
+    return bool(usual > 0 and np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9)
+
+
+def never_falls(table: Table, column: int) -> bool:
+    """Whether a column runs like a clock, and so is no state."""
+    if table.kind(column) not in "fiu":
+        return True
+    values = load(table.column(column)[:_ROWS_TO_JUDGE])
+    return not (values[1:] < values[:-1]).any()
