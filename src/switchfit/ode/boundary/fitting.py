@@ -1,0 +1,170 @@
+"""The shortest description of one guard: its terms, then the evidence that it fails to explain."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from switchfit.ode.boundary.evidence import Evidence, thinned
+from switchfit_kernels.guards.refine import refine, summarise
+from switchfit_kernels.guards.search import search
+
+# A crossing within this many standard deviations of a guard lies on it.
+NEAR = 5.0
+_PRICE_OF_A_DEGREE = 1.5
+_SEARCH_CROSSINGS = 48
+_SEARCH_SAMPLES = 384
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a guard should do: vanish at some rows of the evidence, and have a sign at others."""
+
+    on: np.ndarray
+    above: np.ndarray
+    below: np.ndarray
+
+    def __add__(self, other: "Claim") -> "Claim":
+        return Claim(
+            np.concatenate((self.on, other.on)),
+            np.concatenate((self.above, other.above)),
+            np.concatenate((self.below, other.below)),
+        )
+
+    def __neg__(self) -> "Claim":
+        return Claim(self.on, self.below, self.above)
+
+    def __len__(self) -> int:
+        return len(self.on) + len(self.above) + len(self.below)
+
+    def rows(self) -> np.ndarray:
+        """All the rows, crossings first."""
+        return np.concatenate((self.on, self.above, self.below))
+
+    def sides(self) -> np.ndarray:
+        """The sign that is claimed at each of `rows`."""
+        sides = np.zeros(len(self))
+        sides[len(self.on) :] = 1.0
+        sides[len(self) - len(self.below) :] = -1.0
+        return sides
+
+
+class Guard(NamedTuple):
+    """A fitted guard, with its costs in nats."""
+
+    claim: Claim
+    weights: np.ndarray
+    price: float  # of one term
+    stated: float  # the cost of its terms
+    missed: float  # of its crossings
+    wrong: float  # of its samples
+
+    @property
+    def cost(self) -> float:
+        """The length of the whole description."""
+        return self.stated + self.missed + self.wrong
+
+    @property
+    def violations(self) -> float:
+        """About how many samples are clearly on the wrong side."""
+        return self.wrong / _cap(self.price)
+
+
+def _cap(price: float) -> float:
+    # One mislabelled sample must not buy a term.
+    return 0.6 * price
+
+
+class Problem:
+    """A table and its sides, with the summaries and the scratch space that the kernels need."""
+
+    def __init__(self, table: np.ndarray, sides: np.ndarray, price: float) -> None:
+        n_terms = table.shape[2]
+        self.cap, self.block = _cap(price), np.empty((n_terms + 3, len(sides) + n_terms))
+        self.contrast = np.empty(n_terms)
+        self.given = table, sides, np.zeros((n_terms, n_terms)), self.contrast
+        summarise(*self.given, self.block)
+
+    def refine(self, weights: np.ndarray) -> tuple[float, float, np.ndarray]:
+        """Refit the nonzero `weights` in place; return both costs and the crossings' factor."""
+        columns = weights.nonzero()[0]
+        fitted, factor = weights[columns], np.empty((len(columns), len(columns)))
+        fitted /= abs(self.contrast @ weights) or 1.0
+        missed, wrong = refine(*self.given, columns, fitted, self.cap, np.inf, factor, self.block)
+        weights[columns] = fitted
+        return missed, wrong, factor
+
+
+def fit_guard(
+    evidence: Evidence, claim: Claim, price: float | None = None, bound: float = np.inf
+) -> Guard | None:
+    """The guard of least cost for `claim`, or None if none costs less than `bound`."""
+    if (len(claim.on) > 0) + (len(claim.above) > 0) + (len(claim.below) > 0) < 2:
+        return None
+    degrees, price = evidence.degrees, price or evidence.price(claim.on)
+    few = Claim(
+        thinned(claim.on, _SEARCH_CROSSINGS + 2 * len(degrees)),
+        thinned(claim.above, _SEARCH_SAMPLES),
+        thinned(claim.below, _SEARCH_SAMPLES),
+    )
+    problem = Problem(evidence.table[few.rows()], few.sides(), price)
+    prices = price + _PRICE_OF_A_DEGREE * (degrees - 1.0)
+    # The first term only sets the scale, so it costs no more than naming it.
+    refund = price - math.log(len(degrees)) - 1.0
+    weights, costs = np.zeros(len(degrees)), np.array([bound + refund, 0.0, 0.0])
+    for size in degrees.searchsorted(np.arange(1, degrees[-1] + 1), "right").tolist():
+        search(*problem.given, prices[:size], problem.cap, weights, costs, problem.block)
+    if not weights.any():
+        return None
+    stated, missed, wrong = costs.tolist()
+    if len(few) < len(claim):
+        missed, wrong, _ = Problem(evidence.table[claim.rows()], claim.sides(), price).refine(
+            weights
+        )
+    guard = Guard(claim, weights, price, stated - refund, missed, wrong)
+    return guard if guard.cost < bound else None
+
+
+def pool(evidence: Evidence, guards: list[Guard]) -> tuple[list[Guard], list[tuple[int, int]]]:
+    """Join guards that are cheaper to describe as one.
+
+    Returns the joint guards and, for each given guard, its index among them and its sign.
+    """
+    joint: list[Guard] = []
+    homes = [(0, 0)] * len(guards)
+    for index in sorted(range(len(guards)), key=lambda i: -len(guards[i].claim.on)):
+        guard = guards[index]
+        for place, sign in _partners(evidence, guard, joint):
+            other = joint[place]
+            claim = other.claim + (guard.claim if sign > 0 else -guard.claim)
+            # At the price of the better known guard, so that costs compare.
+            stated = guard.stated + (other.price - guard.price) * _freedom(guard)
+            bound = other.cost + max(stated, 0.0) + guard.missed + guard.wrong
+            if (both := fit_guard(evidence, claim, other.price, bound)) is not None:
+                joint[place], homes[index] = both, (place, sign)
+                break
+        else:
+            homes[index] = len(joint), 1
+            joint.append(guard)
+    return joint, homes
+
+
+def _freedom(guard: Guard) -> int:
+    return int(np.count_nonzero(guard.weights)) - 1
+
+
+def _partners(evidence: Evidence, guard: Guard, others: list[Guard]) -> list[tuple[int, int]]:
+    """The likeliest few of `others` to be the same as `guard`, each with its sign."""
+    if not others:
+        return []
+    claim = guard.claim
+    values = evidence.table[claim.rows(), 0] @ np.array([other.weights for other in others]).T
+    agreement = claim.sides() @ np.sign(values) / (len(claim) - len(claim.on))
+    offset = np.abs(values[: len(claim.on)]).sum(0) / max(len(claim.on), 1)
+    return [
+        (place, 1 if agreement[place] > 0 else -1)
+        for place in offset.argsort()[:2].tolist()
+        if (offset[place] < 0.05 and abs(agreement[place]) > 0.3)
+        or (abs(agreement[place]) > 0.6 and min(len(claim.on), len(others[place].claim.on)) < 8)
+    ]

@@ -1,0 +1,103 @@
+"""Give a guard the round coefficients that people choose, where the data cannot tell them apart."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from switchfit.ode.boundary.evidence import Evidence
+from switchfit.ode.boundary.fitting import Guard, Problem
+from switchfit_kernels.guards.refine import deviation
+
+_PRICE_OF_A_DIGIT = 0.7
+_MAX_DIGITS = 8
+_MAX_TERMS = 8
+_MAX_LEADS = 3
+
+
+def tidy(evidence: Evidence, guard: Guard, boldness: float = 0.0) -> np.ndarray:
+    """The guard's weights, scaled so that one is 1 or -1, and round where that is no accident.
+
+    A round number is taken when it is likelier than a number that merely falls near it.
+    `boldness` adds that many nats in its favour.
+    """
+    columns = guard.weights.nonzero()[0]
+    weights, out = guard.weights[columns], np.zeros(len(guard.weights))
+    leads = [j for j, column in enumerate(columns.tolist()) if column][:_MAX_LEADS]
+    best, most = weights / abs(weights[leads[0]]), 0
+    if 1 < len(columns) <= _MAX_TERMS:
+        table = evidence.table[guard.claim.rows()].take(columns, 2)
+        for lead in leads:
+            rounded, count = _round_about(table, guard, weights, lead, boldness)
+            if count > most:
+                best, most = rounded, count
+            if most == len(columns) - 1:
+                break
+    out[columns] = best
+    return out
+
+
+def _round_about(
+    table: np.ndarray, guard: Guard, weights: np.ndarray, lead: int, boldness: float
+) -> tuple[np.ndarray, int]:
+    """Round the other weights one at a time, refitting those that remain; also count them."""
+    sides, size = guard.claim.sides(), len(weights)
+    weights, free = weights / abs(weights[lead]), [j for j in range(size) if j != lead]
+
+    def refit(start: np.ndarray, free: list[int]) -> tuple[np.ndarray, float, float, np.ndarray]:
+        # Column 0 ties the settled weights together.
+        ties = np.zeros((size, len(free) + 1))
+        ties[:, 0] = start
+        fitted = np.ones(len(free) + 1)
+        for place, j in enumerate(free, 1):
+            ties[j, 0], ties[j, place] = 0.0, start[j]
+        tied = (table.reshape(-1, size) @ ties).reshape(len(table), -1, len(fitted))
+        missed, wrong, factor = Problem(tied, sides, guard.price).refine(fitted)
+        return ties @ (fitted / fitted[0]), missed, wrong, factor * fitted
+
+    weights, missed, wrong, factor = refit(weights, free)
+    # Errors may be stated too large or too small; the crossings' own scatter corrects them.
+    spare = max(len(guard.claim.on) - len(free), 0)
+    scatter = min((2 * missed + 0.1**spare) / (spare + 0.1**spare), 4.0) if spare > 3 else 1.0
+    scatter = max(scatter, 1e-6)
+    for j in free[::-1]:
+        direction = np.zeros(len(free) + 1)
+        direction[0], direction[free.index(j) + 1] = -weights[j], weights[j]
+        error = deviation(factor, direction) * math.sqrt(scatter)
+        rest = [i for i in free if i != j]
+        for value, allowance in round_numbers(float(weights[j]), error, boldness):
+            start = weights.copy()
+            start[j] = value
+            if rest:  # the others follow, so that the guard turns about its crossings
+                start[rest] *= 1 + _knock_on(factor, free.index(j)) * (value / weights[j] - 1)
+            trial, new_missed, new_wrong, new_factor = refit(start, rest)
+            if new_missed - missed < allowance * scatter and new_wrong < wrong + 1.0:
+                weights, missed, wrong, factor = trial, new_missed, new_wrong, new_factor
+                free = rest
+                break
+    return weights, size - 1 - len(free)
+
+
+def _knock_on(factor: np.ndarray, moved: int) -> np.ndarray:
+    """The relative change of the other free weights per relative change of one of them."""
+    others = np.delete(factor[:, 1:], moved, 1)
+    return np.linalg.lstsq(others, -factor[:, moved + 1], rcond=1e-14)[0]
+
+
+def round_numbers(value: float, error: float, boldness: float) -> Iterator[tuple[float, float]]:
+    """Round numbers near `value`, simplest first, with the loss of fit that each one is worth."""
+    if not (math.isfinite(value) and value and 0 < error < math.inf):
+        return
+    error, seen = max(error, 4e-16 * abs(value)), 0.0
+    first = -math.floor(math.log10(abs(value)))
+    for halves in range(2 * _MAX_DIGITS - 1):
+        places = first + (halves + 1) // 2
+        rounded = round(2 * value, places - 1) / 2 if halves % 2 else round(value, places)
+        spacing = 10.0**-places * (5 if halves % 2 else 1)
+        surprise = math.log(spacing / (2.5 * error)) - _PRICE_OF_A_DIGIT * (1 + halves / 2)
+        allowance = surprise + boldness
+        if allowance <= 0:
+            return
+        if rounded != seen and ((rounded - value) / error) ** 2 < 2 * allowance:
+            yield round(rounded, places), allowance
+        seen = rounded

@@ -1,0 +1,76 @@
+"""Arrange known guards into a decision tree."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from switchfit_kernels.guards import signs
+
+# A mode, or (guard, the subtree where it holds, the subtree where it does not).
+Node = int | tuple[int, "Node", "Node"]
+# (signature, mode, number of samples)
+Cell = tuple[int, int, int]
+
+
+def grow_tree(bits: np.ndarray, modes: np.ndarray, n_guards: int) -> np.ndarray:
+    """A small tree that gives `modes` from the signatures `bits`; earlier guards win ties."""
+    counts = Counter(zip(bits.tolist(), modes.tolist(), strict=True))
+    cells = [(signature, mode, count) for (signature, mode), count in counts.items()]
+    rows: list[list[int]] = []
+
+    def emit(node: Node) -> int:
+        if isinstance(node, int):
+            return ~node
+        index = len(rows)
+        rows.append([])
+        rows[index] = [node[0], emit(node[1]), emit(node[2])]
+        return index
+
+    root = _grow(cells, list(range(n_guards)))[0]
+    emit((0, root, root) if isinstance(root, int) else root)
+    return np.array(rows, np.int64)
+
+
+def descend(tree: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """The mode that `tree` gives to each signature."""
+    modes = np.empty(len(bits), np.int64)
+    signs.descend(tree, bits, modes)
+    return modes
+
+
+def _tally(cells: list[Cell]) -> dict[int, int]:
+    tally: dict[int, int] = {}
+    for _, mode, count in cells:
+        tally[mode] = tally.get(mode, 0) + count
+    return tally
+
+
+def _entropy(counts: list[int]) -> float:
+    total = sum(counts)
+    return sum(count * math.log(total / count) for count in counts)
+
+
+def _grow(cells: list[Cell], guards: list[int]) -> tuple[Node, float]:
+    """A subtree and its cost: the samples that it misplaces, plus a little for each node."""
+    tally = _tally(cells)
+    leaf = max(tally, key=tally.__getitem__)
+    errors = sum(tally.values()) - tally[leaf]
+    if not errors:
+        return leaf, 0.0
+    whole, splits = _entropy(list(tally.values())), []
+    for guard in guards:
+        upper = [cell for cell in cells if cell[0] >> guard & 1]
+        lower = [cell for cell in cells if not cell[0] >> guard & 1]
+        if upper and lower:
+            high, low = list(_tally(upper).values()), list(_tally(lower).values())
+            # This ratio is 1 for a guard that cuts through no mode.
+            ratio = (whole - _entropy(high) - _entropy(low)) / _entropy([sum(high), sum(low)])
+            splits.append((-round(ratio, 6), guard, upper, lower))
+    if not splits:
+        return leaf, errors
+    _, guard, upper, lower = min(splits)
+    rest = [split[1] for split in splits if split[1] != guard]
+    (first, first_cost), (second, second_cost) = _grow(upper, rest), _grow(lower, rest)
+    cost = first_cost + second_cost + 0.9
+    return ((guard, first, second), cost) if cost < errors else (leaf, errors)
