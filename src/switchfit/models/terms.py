@@ -33,6 +33,11 @@ class Terms:
         return len(self.expressions)
 
     @cached_property
+    def variables(self) -> frozenset[int]:
+        """The numbers of the variables that occur."""
+        return frozenset().union(*map(variables_in, self.expressions))
+
+    @cached_property
     def table(self) -> Table:
         """The codes that put term j in slot j, computing each shared part once."""
         home = {expression: slot for slot, expression in enumerate(self.expressions)}
@@ -87,3 +92,10 @@ def monomials(variables: Sequence[Expression], degree: int) -> tuple[Expression,
         last = variables[factors[-1]]
         products[factors] = ("mul", products[factors[:-1]], last) if factors[:-1] else last
     return tuple(products.values())
+
+
+def variables_in(expression: Expression) -> set[int]:
+    """The numbers of the variables that `expression` depends on."""
+    if expression[0] in ("constant", "variable"):
+        return {expression[1]} if expression[0] == "variable" else set()
+    return variables_in(expression[1]).union(*map(variables_in, expression[2:]))

@@ -1,0 +1,142 @@
+"""Systems whose mode is a function of the state and the inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from switchfit.errors import InputError
+from switchfit.models.arguments import frozen
+from switchfit.models.continuous import ContinuousModel, check_terms
+from switchfit.models.evaluation import Evaluator, sparse_sums
+from switchfit.models.expressions import Sum
+from switchfit.models.notation import Notation, as_sum
+from switchfit.models.term_tables import TermTable
+from switchfit.models.terms import Terms
+from switchfit.models.trees import checked_tree, leaf_paths, top_down
+from switchfit.models.writing import switched_fields
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SwitchedSystem(ContinuousModel):
+    """An ODE whose equations depend on the region that the state and the inputs lie in.
+
+    Estimators build one; `from_equations` writes one by hand. It is immutable.
+
+    Parameters
+    ----------
+    states, inputs : tuple of str
+        Names. Terms number their variables in this order, states first.
+    terms : Terms
+        The functions that equations are sums of.
+    coefficients : array (modes, states, terms)
+    guard_terms : Terms
+    guards : array (guards, guard terms)
+    tree : int array (nodes, 3)
+        Rows of (guard, child if the guard is >= 0, child otherwise). A child >= 0 is a node, and
+        a child < 0 is the mode ``~child``. Node 0 is the root; no rows mean one mode.
+    orders : tuple of int, optional
+        The order of each measured column. `states` lists the measured columns, then the first
+        derivatives of those of order 2 and above, and so on. By default all are measured.
+    held : tuple of bool, optional
+        Whether each input is constant between samples. By default all are smooth.
+    noise : tuple of float, optional
+        The measurement noise of each measured column, by which `forecast` weighs the history.
+    """
+
+    kind: ClassVar[str] = "switched system"
+
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    terms: Terms
+    coefficients: np.ndarray
+    guard_terms: Terms
+    guards: np.ndarray
+    tree: np.ndarray
+    orders: tuple[int, ...] | None = None  # type: ignore[assignment]
+    held: tuple[bool, ...] | None = None  # type: ignore[assignment]
+    noise: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        self._check_fields()
+        check_terms(self.guard_terms, len(self.variables), "guard_terms")
+        guards = frozen(self.guards, (None, len(self.guard_terms)), "guards", "guards, terms")
+        self._set(guards=guards, tree=checked_tree(self.tree, len(guards), self.n_modes))
+
+    @classmethod
+    def from_equations(cls, text: str, parameters: Mapping[str, float] | None = None) -> Self:
+        """Read a model from text in the form that ``print(model)`` gives.
+
+        Parameters
+        ----------
+        text : str
+            An optional ``inputs: u, w (held)`` line, equations that hold in every mode, then each
+            mode with its own equations. The first mode whose condition holds applies.
+        parameters : dict, optional
+            Values of named constants.
+
+        Examples
+        --------
+        >>> model = SwitchedSystem.from_equations('''
+        ...     inputs: force
+        ...     mode 0 when x' >= 0:
+        ...         x'' = (force - 2)/m
+        ...     mode 1 otherwise:
+        ...         x'' = (force + 2)/m
+        ... ''', {"m": 4.0})
+        """
+        return cls(**switched_fields(text, parameters or {}))
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        rows = self.coefficients.reshape(self.n_modes * len(self.states), len(self.terms))
+        guards = sparse_sums(self.guard_terms, self.guards)
+        return Evaluator(sparse_sums(self.terms, rows), guards, top_down(self.tree))
+
+    def predict_mode(self, x: Any, u: Any = None, *, n_jobs: int | None = None) -> np.ndarray:
+        """The mode at each point, or -1 where a guard is NaN. Arguments are as in `predict`."""
+        rows, inputs, single = self._points(x, u)
+        modes = self._evaluator.modes(rows, inputs, n_jobs)
+        return modes[0] if single else modes
+
+    def regions(self) -> list[list[list[tuple[Sum, bool]]]]:
+        """Each mode's region: a union of conjunctions of (guard, whether it is >= 0)."""
+        guards = [as_sum(self.guard_terms, row) for row in self.guards]
+        regions: list[list[list[tuple[Sum, bool]]]] = [[] for _ in range(self.n_modes)]
+        for mode, path in leaf_paths(self.tree):
+            regions[mode].append([(guards[guard], holds) for guard, holds in path])
+        return regions
+
+    def _headings(self, notation: Notation) -> list[str]:
+        return [
+            f"{mode} when {notation.condition(region)}" if region != [[]] else str(mode)
+            for mode, region in enumerate(self.regions())
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content as plain JSON values."""
+        table = TermTable.of(self.guard_terms, self.variables)
+
+        def child(index: int) -> dict[str, int]:
+            return {"node": index} if index >= 0 else {"mode": ~index}
+
+        tree = [{"guard": g, "then": child(a), "else": child(b)} for g, a, b in self.tree.tolist()]
+        guards = {"guard_terms": table.texts, "guards": table.encode(self.guards), "tree": tree}
+        return super().to_dict() | guards
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+        common = cls._fields_from(content)
+        table = TermTable.read(content["guard_terms"], common["states"] + common["inputs"])
+
+        def child(entry: dict[str, int]) -> int:
+            if (index := entry["node" if "node" in entry else "mode"]) < 0:
+                raise InputError("the tree numbers its nodes and modes from 0")
+            return index if "node" in entry else -1 - index
+
+        tree: Any = [(n["guard"], child(n["then"]), child(n["else"])) for n in content["tree"]]
+        guards = table.decode(content["guards"])
+        return cls(**common, guard_terms=table.terms, guards=guards, tree=tree)
