@@ -185,7 +185,9 @@ class HybridAutomaton(ContinuousModel):
     def assignments(self, transition: Transition) -> list[tuple[int, Sum]]:
         """The states that `transition` changes, each with its new value."""
         terms = affine_terms(len(self.states) + len(self.inputs))
-        sums = [as_sum(terms, row) for row in (() if transition.reset is None else transition.reset)]
+        sums = [
+            as_sum(terms, row) for row in (() if transition.reset is None else transition.reset)
+        ]
         return [(i, value) for i, value in enumerate(sums) if value != {("variable", i): 1.0}]
 
     def _headings(self, notation: Notation) -> list[str]:
@@ -195,7 +197,9 @@ class HybridAutomaton(ContinuousModel):
         """The guard and the reset of `transition`, such as ``when h <= 0 then v := -0.8*v``."""
         notation = notation or self._readable()
         guard = [(row, True) for row in self.inequalities(transition)]
-        resets = [f"{notation.symbols[i]} := {notation.sum(s)}" for i, s in self.assignments(transition)]
+        resets = [
+            f"{notation.symbols[i]} := {notation.sum(s)}" for i, s in self.assignments(transition)
+        ]
         when = f"when {notation.condition([guard])}" if guard else "unexplained"
         return when + " then " * bool(resets) + ", ".join(resets)
 

@@ -43,7 +43,9 @@ def distinct_names(names: Sequence[str], what: str) -> tuple[str, ...]:
 def check_terms(terms: Terms, n_variables: int, argument: str) -> None:
     """Refuse terms that repeat, or that use a variable which does not exist."""
     if not isinstance(terms, Terms):
-        raise InputError(f"{argument} must be a Terms; to write a model as text, use from_equations")
+        raise InputError(
+            f"{argument} must be a Terms; to write a model as text, use from_equations"
+        )
     if not terms.variables.issubset(range(n_variables)):
         raise InputError(f"{argument} may use only the variables 0 to {n_variables - 1}")
     if len(set(terms.expressions)) < len(terms):
@@ -218,7 +220,8 @@ class ContinuousModel(Value, Stored):
             "noise": None if self.noise is None else list(self.noise),
             "terms": table.texts,
             "modes": [
-                dict(zip(self.states, table.encode(rows), strict=True)) for rows in self.coefficients
+                dict(zip(self.states, table.encode(rows), strict=True))
+                for rows in self.coefficients
             ],
         }
 

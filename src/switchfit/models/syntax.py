@@ -62,7 +62,9 @@ def tokenize(text: str) -> list[Token]:
 
 def spell(tokens: Sequence[Token]) -> str:
     """Tokens as text, for a message."""
-    return " ".join((quote(t.text) if t.kind == "name" else t.text) + "'" * t.primes for t in tokens)
+    return " ".join(
+        (quote(t.text) if t.kind == "name" else t.text) + "'" * t.primes for t in tokens
+    )
 
 
 def scope(names: Sequence[str], parameters: Mapping[str, float] = {}) -> dict[str, Expression]:

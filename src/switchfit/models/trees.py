@@ -27,7 +27,9 @@ def checked_tree(tree: Any, n_guards: int, n_modes: int) -> np.ndarray:
     while level:
         leaves, depth = leaves + len(level), depth + 1
         if leaves > MAX_LEAVES or depth > MAX_DEPTH:
-            raise InputError(f"the tree has a cycle, over {MAX_LEAVES} leaves or {MAX_DEPTH} levels")
+            raise InputError(
+                f"the tree has a cycle, over {MAX_LEAVES} leaves or {MAX_DEPTH} levels"
+            )
         level = [child for node in level for child in rows[node][1:] if child >= 0]
     array.flags.writeable = False
     return array

@@ -104,7 +104,9 @@ class _Script:
         reader.expect(":")
         while True:
             name, held = reader.take(), bool(reader.accept("("))
-            if name.kind != "name" or (held and (reader.take().text, reader.take().text) != ("held", ")")):
+            if name.kind != "name" or (
+                held and (reader.take().text, reader.take().text) != ("held", ")")
+            ):
                 reader.fail("list the inputs as in inputs: force, valve (held)")
             self.inputs.append((name.text + "'" * name.primes, held))
             if not reader.accept(","):
