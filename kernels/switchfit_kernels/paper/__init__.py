@@ -1,0 +1,1 @@
+"""Kernels of InferByMerge and InferByPWA (Jin, An, Zhan, Zhan and Zhang)."""

@@ -1,0 +1,1 @@
+"""The stages that InferByMerge and InferByPWA share."""
