@@ -4,12 +4,21 @@ from switchfit.errors import FitWarning, InputError
 from switchfit.models.automaton import HybridAutomaton, Transition
 from switchfit.models.storage import load
 from switchfit.models.switched import SwitchedSystem
+from switchfit.ode.estimators import HybridODE, SwitchedODE
+from switchfit.ode.labelling import Labelling
+from switchfit.ode.monitor import label
+from switchfit.ode.report import FitReport
 
 __all__ = [
+    "FitReport",
     "FitWarning",
     "HybridAutomaton",
+    "HybridODE",
     "InputError",
+    "Labelling",
+    "SwitchedODE",
     "SwitchedSystem",
     "Transition",
+    "label",
     "load",
 ]

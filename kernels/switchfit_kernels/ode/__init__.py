@@ -1,0 +1,1 @@
+"""Kernels of the stages that every continuous-time method shares."""

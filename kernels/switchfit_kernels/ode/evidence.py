@@ -1,0 +1,166 @@
+"""Cut and cluster by marginal likelihood, under a Gaussian prior on the coefficients.
+
+Costs are -2 log evidence. Unlike squared error, evidence favours joining pieces that confirm
+each other over pieces that a flexible field merely has room for.
+"""
+
+import math
+
+import numpy as np
+
+from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.least_squares import absorb, join
+from switchfit_kernels.ode.summaries import cell_changes, restart, whiten
+
+CELLS_PER_BLOCK = 4
+_CONFIRMED = 0.75
+
+
+@lean_kernel
+def _start_from_prior(factor: np.ndarray, precision: float) -> None:
+    for i in range(len(factor)):
+        for j in range(len(factor)):
+            factor[i, j] = precision if i == j < len(factor) - 1 else 0.0
+
+
+@lean_kernel
+def _occam(factor: np.ndarray, precision: float) -> float:
+    """Twice the log of how far the data narrowed the prior."""
+    total, product = 0.0, 1.0
+    for j in range(len(factor) - 1):
+        product *= abs(factor[j, j]) / precision
+        if product > 1e200:
+            total, product = total + math.log(product), 1.0
+    return 2.0 * (total + math.log(product))
+
+
+@kernel
+def best_cuts(
+    rows: np.ndarray,
+    start: int,
+    n_blocks: int,
+    size: int,
+    reach: int,
+    price: float,
+    states: np.ndarray,
+    noise: np.ndarray,
+    drift: np.ndarray,
+    precision: np.ndarray,
+) -> np.ndarray:
+    """The optimal partition of `n_blocks` blocks into pieces of at most `reach` blocks.
+
+    Entry b of the result is where the piece that ends before block b begins.
+    """
+    width = len(rows) - len(noise) - drift.shape[1] + 1
+    cells = np.empty((n_blocks * CELLS_PER_BLOCK, len(rows)))
+    cell_changes(rows, start, size, len(cells) - 1, cells)
+    factor, block = np.empty((width, width)), np.empty((width, CELLS_PER_BLOCK))
+    carried, costs = np.empty(width + 1), np.empty(reach)
+    best, origin = np.zeros(n_blocks + 1), np.zeros(n_blocks + 1, np.int64)
+    for first in range(n_blocks):
+        longest = min(reach, n_blocks - first)
+        for b in range(longest):
+            costs[b] = best[first] + price
+        for o in range(len(states)):
+            i, error = states[o], 0.0
+            _start_from_prior(factor, precision[o])
+            restart(carried, size)
+            for b in range(longest):
+                low = max((first + b) * CELLS_PER_BLOCK - 1, first * CELLS_PER_BLOCK)
+                high = (first + b + 1) * CELLS_PER_BLOCK - 1
+                whiten(cells[low:high], size, i, noise[i], drift[i], carried, block)
+                absorb(factor, block, high - low)
+                earlier, error = error, factor[-1, -1] ** 2
+                costs[b] += error + _occam(factor, precision[o])
+                if b > 0 and error - earlier > 100.0 + 4.0 * price:
+                    longest = b
+                    break
+        for b in range(longest):
+            if first == 0 or best[first + b + 1] == 0.0 or costs[b] < best[first + b + 1]:
+                best[first + b + 1], origin[first + b + 1] = costs[b], first
+    return origin
+
+
+@lean_kernel
+def _gain(
+    posterior: np.ndarray,
+    data: np.ndarray,
+    apart: float,
+    precision: np.ndarray,
+    work: np.ndarray,
+) -> float:
+    """How much cheaper two clusters are together than `apart`; a bound if that is negative."""
+    for o in range(len(precision)):
+        join(posterior[o], data[o], work[0], work[1])
+        apart -= work[0, -1, -1] ** 2 + _occam(work[0], precision[o])
+        if apart < 0.0:
+            break
+    return apart
+
+
+@lean_kernel
+def _update(
+    posterior: np.ndarray, data: np.ndarray, precision: np.ndarray, work: np.ndarray
+) -> tuple[float, float]:
+    """Set `posterior` from the prior and `data`; returns its cost, and the Occam part of it."""
+    error = occam = 0.0
+    for o in range(len(precision)):
+        _start_from_prior(posterior[o], precision[o])
+        join(posterior[o], data[o], posterior[o], work[1])
+        error += posterior[o, -1, -1] ** 2
+        occam += _occam(posterior[o], precision[o])
+    return error + occam, occam
+
+
+@kernel
+def cluster(data: np.ndarray, precision: np.ndarray, price: float, most: int) -> np.ndarray:
+    """Each piece's cluster, named by its first piece, or -1. Destroys `data`.
+
+    Pieces come longest first. One that an earlier cluster predicts joins it at once; at most
+    `most` others then merge, best pair first, while that lowers the cost. A cluster costs `price`.
+    """
+    count, width = len(data), data.shape[2]
+    posterior = np.empty((most + 1, len(precision), width, width))
+    work, costs, gains = np.empty((2, width, width)), np.empty(most + 1), np.empty((most + 1, most))
+    owner, first = np.empty(count, np.int64), np.empty(most + 1, np.int64)
+    opened, stale = 0, np.zeros(most + 1, np.bool_)
+    for s in range(count):
+        costs[opened], occam = _update(posterior[opened], data[s], precision, work)
+        best, most_gain = -1, _CONFIRMED * occam
+        for c in range(opened):
+            gain = _gain(posterior[c], data[s], costs[c] + costs[opened] + price, precision, work)
+            gains[opened, c] = gain
+            if gain - price > most_gain:
+                best, most_gain = c, gain - price
+        if best >= 0:
+            owner[s], stale[best] = first[best], True
+            for o in range(len(precision)):
+                join(data[owner[s], o], data[s, o], data[owner[s], o], work[1])
+            costs[best] = _update(posterior[best], data[owner[s]], precision, work)[0]
+        elif opened < most:
+            owner[s] = first[opened] = s
+            opened += 1
+        else:
+            owner[s] = -1
+    while True:
+        keep, drop, most_gain = -1, -1, 0.0
+        for a in range(opened):
+            for b in range(a):
+                if first[a] < 0 or first[b] < 0:
+                    continue
+                if stale[a] or stale[b]:
+                    apart = costs[a] + costs[b] + price
+                    gains[a, b] = _gain(posterior[b], data[first[a]], apart, precision, work)
+                if gains[a, b] > most_gain:
+                    keep, drop, most_gain = b, a, gains[a, b]
+        if keep < 0:
+            return owner
+        for o in range(len(precision)):
+            join(data[first[keep], o], data[first[drop], o], data[first[keep], o], work[1])
+        costs[keep] = _update(posterior[keep], data[first[keep]], precision, work)[0]
+        for s in range(count):
+            if owner[s] == first[drop]:
+                owner[s] = first[keep]
+        first[drop] = -1
+        for c in range(opened):
+            stale[c] = c == keep

@@ -1,0 +1,206 @@
+"""Label samples with modes by dynamic programming, then place each switch exactly.
+
+Residuals and variances are in units of each state's measurement noise. Every path carries the
+Kalman filter of `summaries`, so its cost is the chi-square of the samples that it explains.
+"""
+
+import math
+
+import numpy as np
+
+from switchfit_kernels.jit import kernel, lean_kernel
+
+STAY, LINKED, BROKEN = 0, 1, 2
+
+
+@lean_kernel
+def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """``out = weights @ rows``, skipping zero weights and leaving the BLAS threads asleep."""
+    for first in range(0, rows.shape[1], 1024):
+        for o in range(len(out)):
+            target = out[o, first : first + 1024]
+            for k in range(len(target)):
+                target[k] = 0.0
+            for j in range(len(rows)):
+                weight = weights[o, j]
+                if weight != 0.0:
+                    source = rows[j, first:]
+                    for k in range(len(target)):
+                        target[k] += weight * source[k]
+
+
+@kernel
+def best_path(
+    residuals: np.ndarray,
+    variances: np.ndarray,
+    low: int,
+    high: int,
+    prices: tuple[float, float, float],
+    labels: np.ndarray,
+    arrivals: np.ndarray,
+    running: np.ndarray,
+) -> None:
+    """Label the samples ``low:high``, with -1 for unexplained ones.
+
+    `prices` are those of a switch inside a step, of a break in the state's continuity, and of
+    an unexplained sample. `arrivals` says how each sample was reached, and `running` is the
+    least cost up to it.
+    """
+    n_modes, n = residuals.shape[0], residuals.shape[1]
+    switch, jump, unexplained = prices
+    moves, leader = np.empty((high - low, n_modes + 1), np.uint8), np.empty(high - low, np.int16)
+    costs, offsets, spreads = np.zeros(n_modes), np.zeros((n_modes, n)), np.empty((n_modes, n))
+    reached, spread, kept, own = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    for m in range(n_modes):
+        for i in range(n):
+            spreads[m, i] = 1.0
+    lost, best = 0.5 * jump + unexplained, 0
+    for k in range(low, high - 1):
+        lead, leader[k - low] = costs[best], best
+        total = lead
+        for i in range(n):
+            own[i] = residuals[best, i, k]
+            reached[i], spread[i] = offsets[best, i] + own[i], spreads[best, i] + variances[i, k]
+            kept[i] = 1.0 / (1.0 + spread[i])
+            total += reached[i] * reached[i] * kept[i]
+        from_lost = lost + 0.5 * jump < lead + jump
+        fresh = lost + 0.5 * jump if from_lost else lead + jump
+        moves[k - low, n_modes] = lost < lead + 0.5 * jump
+        lost = min(lost, lead + 0.5 * jump) + unexplained
+        following = best
+        for m in range(n_modes):
+            cost, move, share = total, STAY, 0.0
+            if m != best:
+                cost, along, length = costs[m], 0.0, 1e-300
+                for i in range(n):
+                    value, variance = (
+                        offsets[m, i] + residuals[m, i, k],
+                        spreads[m, i] + variances[i, k],
+                    )
+                    keep, change = 1.0 / (1.0 + variance), residuals[m, i, k] - own[i]
+                    cost += value * value * keep
+                    offsets[m, i], spreads[m, i] = value * keep, variance * keep
+                    along += reached[i] * change * kept[i]
+                    length += change * change * kept[i]
+                if lead + switch < cost:
+                    share = min(max(-along / length, 0.0), 1.0)
+                    mixed = lead + switch
+                    for i in range(n):
+                        mixed += (reached[i] + share * (residuals[m, i, k] - own[i])) ** 2 * kept[i]
+                    if mixed < cost:
+                        cost, move = mixed, LINKED
+            if not cost <= fresh:
+                cost, move = fresh, BROKEN + from_lost
+                for i in range(n):
+                    offsets[m, i], spreads[m, i] = 0.0, 1.0
+            elif move == LINKED or m == best:
+                for i in range(n):
+                    offsets[m, i] = (reached[i] + share * (residuals[m, i, k] - own[i])) * kept[i]
+                    spreads[m, i] = spread[i] * kept[i]
+            costs[m], moves[k - low, m] = cost, move
+            if m == 0 or cost < costs[following]:
+                following = m
+        best = following
+        running[k + 1] = min(costs[best], lost)
+    mode = best if costs[best] <= lost else -1
+    for k in range(high - 1, low, -1):
+        labels[k] = mode
+        if mode < 0:
+            mode = -1 if moves[k - 1 - low, n_modes] else leader[k - 1 - low]
+            arrivals[k] = STAY if mode < 0 else BROKEN
+        else:
+            move = moves[k - 1 - low, mode]
+            arrivals[k] = min(move, BROKEN)
+            if move != STAY:
+                mode = -1 if move > BROKEN else leader[k - 1 - low]
+    labels[low], arrivals[low], running[low] = mode, BROKEN, 0.0
+
+
+@lean_kernel
+def _filter(
+    residuals: np.ndarray, variances: np.ndarray, first: int, last: int, track: np.ndarray
+) -> None:
+    """Filter from sample `first` to `last`, in either direction.
+
+    ``track[j]`` gets each state's offset and variance, and then the cost, after j steps.
+    """
+    n, direction = len(residuals), 1 if last >= first else -1
+    for i in range(n):
+        track[0, i], track[0, n + i] = 0.0, 1.0
+    track[0, 2 * n] = 0.0
+    for j in range(abs(last - first)):
+        k, cost = first + j if direction > 0 else first - j - 1, track[j, 2 * n]
+        for i in range(n):
+            value, variance = (
+                track[j, i] + direction * residuals[i, k],
+                track[j, n + i] + variances[i, k],
+            )
+            keep = 1.0 / (1.0 + variance)
+            cost += value * value * keep
+            track[j + 1, i], track[j + 1, n + i] = value * keep, variance * keep
+        track[j + 1, 2 * n] = cost
+
+
+@kernel
+def place_switches(
+    residuals: np.ndarray,
+    variances: np.ndarray,
+    segments: np.ndarray,
+    linked: np.ndarray,
+    memory: int,
+    anchors: np.ndarray,
+    ends: np.ndarray,
+    blur: np.ndarray,
+) -> float:
+    """Move each linked boundary to its most likely step; returns the cost saved.
+
+    For the boundary before each segment, `anchors` gets a sample on either side, `ends`
+    (segments, 2, 2, states) their offsets from the true state and the variances of those, and
+    `blur` the deviation of the switch time, in steps.
+    """
+    n, saved = residuals.shape[1], 0.0
+    ahead, behind = np.empty((2 * memory + 1, 2 * n + 1)), np.empty((2 * memory + 1, 2 * n + 1))
+    costs = np.empty(2 * memory + 1)
+    for s in range(1, len(segments)):
+        source, target = residuals[segments[s - 1, 2]], residuals[segments[s, 2]]
+        left, right = segments[s - 1, 1] - 1, segments[s, 0]
+        first = max(segments[s - 1, 0], left - memory + 1)
+        last = min(segments[s, 1] - 1, right + memory - 1)
+        _filter(source, variances, first, last - 1 if linked[s] else left, ahead)
+        _filter(target, variances, last, first + 1 if linked[s] else right, behind)
+        if linked[s]:
+            found = left
+            for k in range(first, last):
+                before, after = ahead[k - first], behind[last - k - 1]
+                along, length, error = 0.0, 1e-300, 0.0
+                for i in range(n):
+                    weight = 1.0 / (before[n + i] + after[n + i] + variances[i, k])
+                    gap, change = before[i] + source[i, k] - after[i], target[i, k] - source[i, k]
+                    along += gap * change * weight
+                    length += change * change * weight
+                share = min(max(-along / length, 0.0), 1.0)
+                for i in range(n):
+                    gap = (
+                        before[i] + source[i, k] - after[i] + share * (target[i, k] - source[i, k])
+                    )
+                    error += gap * gap / (before[n + i] + after[n + i] + variances[i, k])
+                costs[k - first] = before[2 * n] + after[2 * n] + error
+            for k in range(first, last):
+                if costs[k - first] < costs[found - first]:
+                    found = k
+            mass = moment = 0.0
+            for k in range(first, last):
+                excess = costs[k - first] - costs[found - first]
+                if excess < 30.0:
+                    mass += math.exp(-0.5 * excess)
+                    moment += math.exp(-0.5 * excess) * (k - found) ** 2
+            saved += costs[left - first] - costs[found - first]
+            blur[s], left, right = math.sqrt(moment / mass), found, found + 1
+            segments[s - 1, 1] = segments[s, 0] = right
+        # The step beside the boundary may hide a sliver of the other mode.
+        anchors[s, 0], anchors[s, 1] = max(left - 1, first), min(right + 1, last)
+        for i in range(n):
+            for what in range(2):
+                ends[s, 0, what, i] = ahead[anchors[s, 0] - first, what * n + i]
+                ends[s, 1, what, i] = behind[last - anchors[s, 1], what * n + i]
+    return saved

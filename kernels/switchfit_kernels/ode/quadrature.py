@@ -1,0 +1,197 @@
+"""Integrate the terms over each step, by the multistep rule that the data make most accurate.
+
+Step k runs from sample k to k + 1. Its rule is a place, 0 to 6, in a window of POINTS samples,
+or the trapezoid where every window holds a kink. So no rule reaches across a switch.
+"""
+
+import numpy as np
+
+from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.ode.roughness import POINTS, barycentric
+from switchfit_kernels.terms import evaluate_block
+
+CENTRAL, TRAPEZOID, NO_STEP = 3, 7, 8
+# A bound on each place's error, as a multiple of the window's roughness.
+_ERROR = np.array([1.0, 0.2, 0.08, 0.04, 0.08, 0.2, 1.0])
+_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
+_BLOCK = 256
+
+
+@lean_kernel
+def _pace(z: np.ndarray, t: np.ndarray, weight: np.ndarray, k: int) -> float:
+    fastest = 0.0
+    for v in range(len(weight)):
+        fastest = max(fastest, abs(z[v, k + 1] - z[v, k]) * weight[v])
+    return fastest / (t[k + 1] - t[k])
+
+
+@lean_kernel
+def choose_rules(
+    z: np.ndarray,
+    t: np.ndarray,
+    bounds: np.ndarray,
+    rough: np.ndarray,
+    weight: np.ndarray,
+    usual_pace: float,
+    rules: np.ndarray,
+    errors: np.ndarray,
+    kinked: np.ndarray,
+) -> None:
+    """Each step's rule, its squared relative error, and whether a kink lies near.
+
+    `rough` is infinite for windows that must not be used, and `weight` is 1 / spread of each state.
+    """
+    for stretch in range(len(bounds) - 1):
+        low, high = bounds[stretch], bounds[stretch + 1]
+        rules[high - 1], errors[high - 1], kinked[high - 1] = NO_STEP, 0.0, True
+        for k in range(low, high - 1):
+            inside = low + CENTRAL <= k <= high - POINTS + CENTRAL
+            central = rough[k - CENTRAL] if inside else np.inf
+            rules[k], errors[k], kinked[k] = CENTRAL, 0.0, False
+            if central == 0.0:
+                continue
+            rule, least, smoothest = CENTRAL, central * _ERROR[CENTRAL], central
+            for turn in range(1, POINTS - 1):
+                place = CENTRAL + (turn + 1) // 2 * (1 if turn % 2 else -1)
+                if low <= k - place <= high - POINTS and rough[k - place] * _ERROR[place] < least:
+                    rule, smoothest = place, rough[k - place]
+                    least = smoothest * _ERROR[place]
+            h = t[k + 1] - t[k]
+            if least > (h * usual_pace) ** 3 / 3.0:
+                # The neighbours' pace, since this step may hold a jump.
+                pace = np.inf
+                for near in range(max(k - 1, low), min(k + 2, high - 1)):
+                    pace = min(pace, _pace(z, t, weight, near))
+                plain = (h * (pace + usual_pace)) ** 3 / 3.0
+                if plain < least:
+                    rule, least, smoothest = TRAPEZOID, plain, 0.0
+            rules[k], errors[k] = rule, least * least
+            kinked[k] = 100.0 * smoothest < central < np.inf
+
+
+@lean_kernel
+def rule_weights(t: np.ndarray, k: int, place: int, out: np.ndarray) -> float:
+    """Weights that integrate over step k, as shares of the step; returns their absolute sum."""
+    start = k - place
+    barycentric(t, start, out)
+    inverse, h = 1.0 / (t[start + POINTS - 1] - t[start]), t[k + 1] - t[k]
+    total = size = 0.0
+    for j in range(POINTS):
+        out[POINTS + j] = 0.0
+    for g in range(4):
+        offset, nodal = 0.5 * h * (1.0 + _GAUSS_NODES[g]), _GAUSS_WEIGHTS[g]
+        for j in range(POINTS):
+            nodal *= (offset - (t[start + j] - t[k])) * inverse
+        for j in range(POINTS):
+            out[POINTS + j] += nodal / (offset - (t[start + j] - t[k]))
+    for j in range(POINTS):
+        out[j] *= out[POINTS + j]
+        total += out[j]
+    for j in range(POINTS):
+        out[j] /= total
+        size += abs(out[j])
+    return size
+
+
+@lean_kernel
+def _central(
+    values: np.ndarray, last: np.ndarray, w: np.ndarray, h: float, out: np.ndarray
+) -> None:
+    a, b, c, d = h * w[0], h * w[1], h * w[2], h * w[3]
+    for i in range(len(out)):
+        outer = a * (values[i] + last[i + 7]) + b * (values[i + 1] + values[i + 6])
+        out[i] = outer + c * (values[i + 2] + values[i + 5]) + d * (values[i + 3] + values[i + 4])
+
+
+@kernel
+def integrate_terms(
+    codes: np.ndarray,
+    constants: np.ndarray,
+    z: np.ndarray,
+    arriving: np.ndarray,
+    t: np.ndarray,
+    even_step: float,
+    rules: np.ndarray,
+    integrals: np.ndarray,
+) -> None:
+    """Fill `integrals` (terms, steps). `even_step` is 0 where times are uneven.
+
+    `arriving` is `z` with held inputs as they were just before each sample; it is empty if no
+    input is held.
+    """
+    total, n_terms, held = z.shape[1], len(integrals), len(arriving) > 0
+    leave = np.empty((len(codes), _BLOCK + 2 * POINTS))
+    arrive = np.empty((len(codes), _BLOCK + 2 * POINTS)) if held else leave
+    table, grid = np.empty((POINTS, 2 * POINTS)), np.empty(POINTS)
+    for j in range(POINTS):
+        grid[j] = j
+    for place in range(POINTS - 1):
+        rule_weights(grid, place, place, table[place])
+    for first in range(0, total, _BLOCK):
+        last = min(first + _BLOCK, total)
+        low, high = max(first - POINTS, 0), min(last + POINTS, total)
+        evaluate_block(codes, constants, z, low, high - low, leave)
+        if held:
+            evaluate_block(codes, constants, arriving, low, high - low, arrive)
+        begin, end = max(first, CENTRAL), min(last, total - POINTS + CENTRAL + 1)
+        if even_step > 0.0 and end > begin:
+            for j in range(n_terms):
+                at, out = begin - CENTRAL - low, integrals[j, begin:end]
+                _central(leave[j, at:], arrive[j, at:], table[CENTRAL], even_step, out)
+        for k in range(first, last):
+            rule = np.int64(rules[k])
+            if rule == CENTRAL and even_step > 0.0:
+                continue
+            if rule == NO_STEP:
+                for j in range(n_terms):
+                    integrals[j, k] = 0.0
+                continue
+            h, weights = even_step or t[k + 1] - t[k], table[rule]
+            # Samples that nearly coincide would multiply noise.
+            if rule != TRAPEZOID and even_step == 0.0 and rule_weights(t, k, rule, weights) > 200.0:
+                rule = TRAPEZOID
+            for j in range(n_terms):
+                if rule == TRAPEZOID:
+                    mean = 0.5 * (leave[j, k - low] + arrive[j, k + 1 - low])
+                else:
+                    mean = weights[POINTS - 1] * arrive[j, k - rule - low + POINTS - 1]
+                    for i in range(POINTS - 1):
+                        mean += weights[i] * leave[j, k - rule - low + i]
+                integrals[j, k] = h * mean
+
+
+@lean_kernel
+def describe_steps(
+    z: np.ndarray,
+    t: np.ndarray,
+    centre: np.ndarray,
+    weight: np.ndarray,
+    power: int,
+    changes: np.ndarray,
+    leverage: np.ndarray,
+    durations: np.ndarray,
+) -> None:
+    """Each step's change of state, duration, and the squared reach of noise through the field.
+
+    That reach grows with the distance from the centre to the power ``degree - 1``.
+    """
+    count, used = len(t) - 1, 0
+    for k in range(count + 1):
+        leverage[k] = 0.0
+    for v in range(len(z)):
+        x, middle, scale = z[v], centre[v], weight[v]
+        used += scale > 0.0
+        for k in range(count):
+            leverage[k] += ((x[k] - middle) * scale) ** 2
+        if v < len(changes):
+            change = changes[v]
+            for k in range(count):
+                change[k] = x[k + 1] - x[k]
+            change[count] = 0.0
+    share = 0.5 / max(used, 1)
+    for k in range(count):
+        base = 0.5 + share * leverage[k]
+        durations[k] = t[k + 1] - t[k]
+        grown = (base if power > 0 else 1.0) * (base if power > 1 else 1.0)
+        leverage[k] = grown * durations[k] * durations[k]
+    durations[count] = 0.0

@@ -1,0 +1,85 @@
+"""High-order differences, which show noise, kinks and truncation error without any model."""
+
+import math
+
+import numpy as np
+
+from switchfit_kernels.jit import kernel, lean_kernel
+
+POINTS = 8
+NOISE_BAND = 5.0
+_UNIT = 1 / math.sqrt(3432)
+
+
+@lean_kernel
+def barycentric(t: np.ndarray, start: int, weights: np.ndarray) -> None:
+    """Weights of the divided difference on POINTS times, with their span as the unit of time."""
+    inverse = 1.0 / (t[start + POINTS - 1] - t[start])
+    for j in range(POINTS):
+        product = 1.0
+        for i in range(POINTS):
+            if i != j:
+                product *= (t[start + j] - t[start + i]) * inverse
+        weights[j] = 1.0 / product
+
+
+@kernel
+def differences(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
+    """The size of the highest difference of each window of POINTS samples, by its first sample.
+
+    It is scaled so that white noise keeps its standard deviation.
+    """
+    count = max(z.shape[1] - POINTS + 1, 0)
+    out = np.empty((len(z), count))
+    if even:
+        for v in range(len(z)):
+            x, row = z[v], out[v]
+            for k in range(count):
+                outer = x[k + 7] - x[k] - 7.0 * (x[k + 6] - x[k + 1])
+                inner = 21.0 * (x[k + 5] - x[k + 2]) - 35.0 * (x[k + 4] - x[k + 3])
+                row[k] = abs(outer + inner) * _UNIT
+        return out
+    weights = np.empty(POINTS)
+    for k in range(count):
+        barycentric(t, k, weights)
+        norm = 0.0
+        for j in range(POINTS):
+            norm += weights[j] * weights[j]
+        for v in range(len(z)):
+            total = 0.0
+            for j in range(POINTS):
+                total += weights[j] * (z[v, k + j] - z[v, k + 3])
+            # A window across two runs has times that repeat.
+            out[v, k] = abs(total) / math.sqrt(norm) if norm < 1e300 else np.inf
+    return out
+
+
+@lean_kernel
+def excess_roughness(
+    sizes: np.ndarray, noise: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> None:
+    """Each window's largest weighted difference beyond what noise explains. `out` starts at 0."""
+    for v in range(len(sizes)):
+        row, band, scale = sizes[v], NOISE_BAND * noise[v], weight[v]
+        if scale > 0.0:
+            for k in range(len(row)):
+                excess = (row[k] - band) * scale
+                out[k] = excess if excess > out[k] else out[k]
+
+
+@lean_kernel
+def mark_stuck(z: np.ndarray, bounds: np.ndarray, noise: np.ndarray, usable: np.ndarray) -> None:
+    """Clear `usable` where a reading repeats and then leaps to catch up, as a stuck sensor does."""
+    for v in range(len(noise)):
+        x = z[v]
+        for stretch in range(len(bounds) - 1):
+            first = bounds[stretch]
+            for k in range(first + 1, bounds[stretch + 1] - 2):
+                if x[k] == x[first]:
+                    continue
+                if k - first > 3:
+                    pace = max(abs(x[k + 1] - x[k]), abs(x[k + 2] - x[k + 1]))
+                    if pace > 0.0 and abs(x[k] - x[first]) > 2.5 * pace + 4.0 * noise[v]:
+                        for i in range(first + 1, k):
+                            usable[i] = False
+                first = k

@@ -1,0 +1,159 @@
+"""Choose the tolerance along with the modes.
+
+Where a few modes explain the data down to the measured noise, that is the answer. Real plants
+and loosely integrated simulations leave a smooth error that no number of modes removes, and
+chi-square would add modes for ever. There, a mode must instead shrink the residual by a fixed
+factor, and what remains becomes the tolerance's slack.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from switchfit.errors import InputError
+from switchfit.ode import pieces
+from switchfit.ode.discovery import Candidate, Search, TooManyModes
+from switchfit.ode.equations import Structure
+from switchfit.ode.steps import Steps, Tolerance, first_tolerance
+
+# The slacks at which to look for more modes, as shares of the best residual so far.
+_TIGHTENINGS = (1 / 2, 1 / 8, 1 / 40, 1 / 400)
+_EXTRA_MODES = 10
+
+
+class Modes(NamedTuple):
+    """The modes found, and the tolerance that they meet."""
+
+    candidate: Candidate
+    tolerance: Tolerance
+
+
+def find_modes(steps: Steps, structure: Structure, n_modes: int | None) -> Modes:
+    """The modes of the default method; exactly `n_modes` of them, if that is given."""
+    search = Search(steps, structure, first_tolerance(steps.profile))
+    try:
+        best: Candidate | None = search.discover()
+    except TooManyModes:
+        best = None
+    if best is not None and not search.clean and len(best.path.segments):
+        search = replace(search, tolerance=_coupled(search, best), by_count={})
+        best = search.improve(search.settle(best.path.segments))
+    if best is not None and _down_to_noise(search, best):
+        return Modes(_with_count(search, best, n_modes), search.tolerance)
+    return _with_slack(search, best, n_modes)
+
+
+def adopt_modes(steps: Steps, structure: Structure, segments: np.ndarray) -> Modes:
+    """Refit and relabel the modes that another method found, keeping their numbers."""
+    search = Search(steps, structure, first_tolerance(steps.profile))
+    best = search.evaluate(segments)
+    if not _down_to_noise(search, best):
+        search.tolerance = loosened(search, best, segments)
+        best = search.evaluate(segments)
+    return Modes(best, search.tolerance)
+
+
+def too_few_modes(asked: int, found: int) -> InputError:
+    """The error for a number of modes that the data do not show."""
+    return InputError(
+        f"n_modes={asked}, but the data show only {found}; use n_modes='auto', "
+        "or add runs that visit the other modes"
+    )
+
+
+def loosened(search: Search, best: Candidate, segments: np.ndarray | None = None) -> Tolerance:
+    """The tolerance whose slack covers what `best` leaves beyond the noise."""
+    profile, tolerance = search.steps.profile, search.tolerance
+    through_field = np.square(tolerance.coupling * profile.step / tolerance.noise)
+    variance = np.zeros(len(tolerance.noise))
+    for stretch in (1, 4):
+        cell = stretch * profile.cell
+        squares, counts = best.path.misfit(cell, segments)
+        expected = 2 / cell**3 + through_field / cell
+        excess = squares.sum(0) / max(counts.sum(), 1) - expected
+        variance = np.maximum(
+            variance, np.where(excess > 0.3 * expected, 1.5 * stretch * excess, 0)
+        )
+    return replace(tolerance, slack=np.sqrt(variance) * tolerance.noise / profile.step)
+
+
+def residual_level(search: Search, best: Candidate) -> np.ndarray:
+    """The root mean square error of each derivative, smoothed over a cell."""
+    profile = search.steps.profile
+    squares, counts = best.path.misfit(profile.cell)
+    level = np.sqrt(squares.sum(0) / max(counts.sum(), 1)) * search.tolerance.noise / profile.step
+    return np.maximum(level, 1e-9 * profile.pace)
+
+
+def _coupled(search: Search, best: Candidate) -> Tolerance:
+    return search.steps.coupled(search.tolerance, best.equations.scaled, best.path.labels())
+
+
+def _down_to_noise(search: Search, best: Candidate) -> bool:
+    rows = len(best.path.running) / search.steps.profile.cell
+    return best.unexplained < 0.05 and best.equations.chi_square.max() < 1.4 + 8 / np.sqrt(rows)
+
+
+def _with_count(search: Search, best: Candidate, n_modes: int | None) -> Candidate:
+    if n_modes is None or best.n_modes == n_modes:
+        return best
+    if best.n_modes < n_modes:
+        weaker = search.by_count.get(n_modes)
+        if weaker is None or weaker.path.cost > best.path.cost + 20 * len(weaker.path.segments):
+            raise too_few_modes(n_modes, best.n_modes)
+        return weaker
+    while best.n_modes > n_modes:
+        # Merged modes would otherwise lose their samples as unexplained.
+        merged = next(search.merges(best, 1))
+        search.tolerance = loosened(search, search.evaluate(merged), merged)
+        best = search.settle(merged)
+    return best
+
+
+def _score(search: Search, found: Candidate) -> float:
+    """A description length that needs no tolerance: log residuals, plus modes and switches."""
+    free = search.structure.free
+    cells = len(found.path.running) / search.steps.profile.cell
+    structure = found.n_modes + 6 * len(found.path.segments) / cells + 50 * found.unexplained
+    return 2 * np.log(residual_level(search, found)[free]).sum() + structure * (
+        0.75 + len(free) / 4
+    )
+
+
+def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) -> Modes:
+    profile, bounds = tight.steps.profile, tight.steps.record.bounds
+    whole = pieces.smooth_pieces(tight.steps)
+    whole = whole if len(whole) else np.column_stack([bounds[:-1], bounds[1:]])
+    search = Search(tight.steps, tight.structure, replace(tight.tolerance, slack=profile.pace / 10))
+    one = search.evaluate(np.column_stack([whole, np.zeros(len(whole), np.int64)]))
+    found = {1: (_score(search, one), search, one)}
+
+    def keep(search: Search, candidate: Candidate) -> None:
+        while len(candidate.path.segments):
+            score = _score(search, candidate)
+            if score < found.get(candidate.n_modes, (np.inf,))[0]:
+                found[candidate.n_modes] = (score, search, candidate)
+            if candidate.n_modes < 3:
+                return
+            candidate = search.reduced(candidate)
+
+    if tightest is not None:
+        keep(tight, tightest)
+    turn = 0
+    while turn < len(_TIGHTENINGS):
+        score, origin, best = min(found.values(), key=lambda entry: entry[0])
+        slack = _TIGHTENINGS[turn] * residual_level(origin, best)
+        most = max(best.n_modes + _EXTRA_MODES, n_modes or 0)
+        search = Search(tight.steps, tight.structure, replace(tight.tolerance, slack=slack), most)
+        try:
+            keep(search, search.discover(thorough=False))
+        except TooManyModes:
+            break
+        turn = 0 if min(entry[0] for entry in found.values()) < score - 1 else turn + 1
+    if n_modes is not None and n_modes not in found:
+        raise too_few_modes(n_modes, max(k for k in found if k < n_modes))
+    _, search, best = found[n_modes] if n_modes else min(found.values(), key=lambda entry: entry[0])
+    search.tolerance = _coupled(search, best)
+    search.tolerance = loosened(search, best)
+    return Modes(search.settle(best.path.segments, 2), search.tolerance)

@@ -1,0 +1,208 @@
+"""Find the modes: the shortest description of the record, at a given tolerance.
+
+Clustered pieces propose modes. Refitting and relabelling settle each proposal, and local moves
+merge, drop and add modes while the description shortens.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from switchfit.ode import pieces
+from switchfit.ode.equations import Equations, Structure, select_equations
+from switchfit.ode.paths import Path, find_path
+from switchfit.ode.steps import Steps, Tolerance
+from switchfit_kernels.least_squares import join
+
+MAX_MODES = 24
+_MODE_PRICE = 12.0
+# Below this relative noise, a switch that leaves no kink cannot hide in a flexible fit.
+_CLEAN = 1e-7
+_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Equations, and the labelling that they give."""
+
+    equations: Equations
+    path: Path
+
+    @property
+    def n_modes(self) -> int:
+        return len(self.equations.plain)
+
+    @property
+    def cost(self) -> float:
+        return self.path.cost + self.equations.price + _MODE_PRICE * self.n_modes
+
+    @property
+    def unexplained(self) -> float:
+        """The share of the samples that no mode explains."""
+        segments = self.path.segments
+        return 1 - float((segments[:, 1] - segments[:, 0]).sum()) / len(self.path.running)
+
+
+class TooManyModes(Exception):
+    """The tolerance is too tight for any small set of modes."""
+
+
+@dataclass
+class Search:
+    """A search on one record at one tolerance, which remembers its best result of each size."""
+
+    steps: Steps
+    structure: Structure
+    tolerance: Tolerance
+    most_modes: int = MAX_MODES
+    by_count: dict[int, Candidate] = field(default_factory=dict)
+
+    @property
+    def clean(self) -> bool:
+        """Whether the tolerance is so tight that every switch shows as a kink."""
+        profile = self.steps.profile
+        level = self.tolerance.noise / profile.scale + self.tolerance.slack / profile.pace
+        return bool(level[self.structure.free].max() < _CLEAN)
+
+    def discover(self, thorough: bool = True) -> Candidate:
+        """The best modes that the proposals and, if `thorough`, the moves lead to."""
+        smooth, profile = pieces.smooth_pieces(self.steps), self.steps.profile
+        free, best = self.structure.free, None
+        if len(smooth) and self.clean:
+            best = self._propose(smooth)
+            if best and best.unexplained < 0.05:
+                return self._add_missing(best)
+        if not len(smooth):
+            smooth = np.column_stack([self.steps.record.bounds[:-1], self.steps.record.bounds[1:]])
+        cells = {max(round(profile.timescale / share), 1) for share in (8, 24)[: 1 + thorough]}
+        for cell in sorted(cells, reverse=True):
+            cut = pieces.cut_pieces(self.steps, smooth, cell, free, self.tolerance)
+            if (found := self._propose(cut)) is None:
+                break
+            found = self.improve(found) if thorough else found
+            best = found if best is None or found.cost < best.cost else best
+        if best is None:
+            raise TooManyModes
+        return best
+
+    def settle(
+        self, segments: np.ndarray, rounds: int = _ROUNDS, rival: float = np.inf
+    ) -> Candidate:
+        """Refit and relabel in turn, giving up early once `rival`'s cost is out of reach."""
+        best = None
+        for _ in range(rounds):
+            segments = pieces.by_size(segments)
+            found = self.evaluate(segments)
+            gain = best.cost - found.cost if best else np.inf
+            best = found if best is None or gain > 0 else best
+            if gain < 2 or 4 * gain < best.cost - rival or not len(found.path.segments):
+                break
+            segments = found.path.segments
+        assert best is not None
+        used = len(np.unique(best.path.segments[:, 2]))
+        if 0 < used < best.n_modes:
+            return self.settle(best.path.segments, 1)
+        if best.cost < getattr(self.by_count.get(best.n_modes), "cost", np.inf):
+            self.by_count[best.n_modes] = best
+        return best
+
+    def evaluate(self, segments: np.ndarray) -> Candidate:
+        """The equations of these segments, and the labelling that they give in turn."""
+        equations = select_equations(*self._factors(segments), self.structure)
+        return Candidate(equations, find_path(self.steps, equations.scaled, self.tolerance))
+
+    def improve(self, best: Candidate) -> Candidate:
+        """Take the first move that helps, until none does."""
+        for _ in range(4 * MAX_MODES):
+            for segments in self._moves(best):
+                found = self.settle(segments, rival=best.cost)
+                if found.cost < best.cost - 2:
+                    best = found
+                    break
+            else:
+                break
+        return best
+
+    def reduced(self, best: Candidate) -> Candidate:
+        """`best` with its two most alike modes made one, whatever that costs."""
+        return self.settle(next(self.merges(best, 1)), 2)
+
+    def _factors(self, segments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_modes = segments[:, 2].max() + 1
+        return self.steps.factors(segments, n_modes, self.structure.free, self.tolerance)
+
+    def _cluster(self, cut: np.ndarray) -> np.ndarray | None:
+        """Clustered pieces, or None if no few modes cover most of them."""
+        if not len(cut):
+            return None
+        segments = pieces.cluster_pieces(self.steps, cut, self.structure.free, self.tolerance)
+        kept, lengths = segments[:, 2] < self.most_modes, segments[:, 1] - segments[:, 0]
+        return segments[kept] if lengths[kept].sum() > 0.85 * lengths.sum() else None
+
+    def _propose(self, cut: np.ndarray) -> Candidate | None:
+        segments = self._cluster(cut)
+        if segments is None:
+            return None
+        first = self.settle(segments, 1)
+        quiet = first.unexplained < 0.002 and self.clean
+        return first if quiet or not len(first.path.segments) else self.settle(first.path.segments)
+
+    def _own_pieces(self, best: Candidate) -> np.ndarray:
+        """The segments, clear of their uncertain ends, and what they leave unexplained."""
+        cut, margin = best.path.segments[:, :2].copy(), np.ceil(2 * best.path.blur).astype(np.int64)
+        cut[:, 0] += margin
+        cut[:-1, 1] -= margin[1:]
+        return pieces.long_enough(np.concatenate([cut, self._gaps(best)]))
+
+    def _gaps(self, best: Candidate) -> np.ndarray:
+        """The unexplained samples, as pieces that no kink or end of a stretch interrupts."""
+        smooth, gaps = pieces.smooth_pieces(self.steps), best.path.gaps()
+        inside = np.searchsorted(gaps[:, 0], smooth[:, 1] - 2) > np.searchsorted(
+            gaps[:, 1], smooth[:, 0] + 2
+        )
+        found = []
+        for start, stop in smooth[inside]:
+            near = gaps[np.searchsorted(gaps[:, 1], start) : np.searchsorted(gaps[:, 0], stop)]
+            found.append(np.clip(near, start, stop))
+        return pieces.long_enough(np.concatenate([smooth[:0], *found]))
+
+    def _add_missing(self, best: Candidate) -> Candidate:
+        """Cluster again for as long as unexplained pieces give new modes."""
+        while len(pieces.long_enough(best.path.gaps())) and len(self._gaps(best)):
+            segments = self._cluster(self._own_pieces(best))
+            found = best if segments is None else self.settle(segments, 2)
+            if found.cost > best.cost - 2:
+                break
+            best = found
+        return best
+
+    def merges(self, best: Candidate, count: int) -> Iterator[np.ndarray]:
+        """The segments with two modes made one, for the pairs that fit together best."""
+        segments = pieces.by_size(best.path.segments)
+        factors = self._factors(segments)[0]
+        both, scratch, losses = np.empty(factors.shape[2:]), np.empty(factors.shape[2:]), {}
+        for a, b in combinations(range(len(factors)), 2):
+            losses[a, b] = -np.square(factors[[a, b], :, -1, -1]).sum()
+            for first, second in zip(factors[a], factors[b], strict=True):
+                join(first, second, both, scratch)
+                losses[a, b] += both[-1, -1] ** 2
+        for a, b in sorted(losses, key=losses.__getitem__)[:count]:
+            merged = segments.copy()
+            merged[segments[:, 2] == b, 2] = a
+            yield merged
+
+    def _moves(self, best: Candidate) -> Iterator[np.ndarray]:
+        if not len(best.path.segments):
+            return
+        segments = pieces.by_size(best.path.segments)
+        last = segments[:, 2].max()
+        if last > 0:
+            yield segments[segments[:, 2] != last]
+        yield from self.merges(best, 2)
+        clustered = self._cluster(self._own_pieces(best))
+        if clustered is not None:
+            yield clustered
+        for mode in range(last - 1, -1 if last > 1 else last, -1):
+            yield segments[segments[:, 2] != mode]

@@ -1,0 +1,77 @@
+"""Reasons to distrust a fit, each with its remedy."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from switchfit.errors import InputError
+from switchfit.ode import pieces
+from switchfit.ode.discovery import Search
+from switchfit.ode.identify import Study
+from switchfit.ode.labelling import Labelling
+from switchfit.ode.settings import Settings
+from switchfit.ode.steps import make_steps
+
+_MOST_UNEXPLAINED = 0.03
+_MOST_SLACK = 0.15
+_FEWEST_STEPS_A_SWING = 2.5
+_MOST_TERMS_TO_TRY = 130
+
+
+def doubts(study: Study, settings: Settings, labelling: Labelling) -> Iterator[str]:
+    """What is wrong with the modes and their equations."""
+    profile, free = study.steps.profile, study.structure.free
+    slack = (study.tolerance.slack / profile.pace)[free]
+    remedy = (
+        "add `terms`, pass the plant's inputs as `u`, or raise `order` if rates are not measured"
+    )
+    if profile.timescale < _FEWEST_STEPS_A_SWING:
+        yield (
+            f"the sampling is too coarse: a state moves by its whole spread in {profile.timescale:.1f} "
+            "steps, so noise, switches and dynamics cannot be told apart; sample faster"
+        )
+    elif _higher_degree_helps(study, settings):
+        yield (
+            f"degree={settings.degree} is too low: degree={settings.degree + 1} explains the data "
+            "better, and some modes may only patch the missing terms; raise `degree` or add `terms`"
+        )
+    elif slack.max() > _MOST_SLACK:
+        yield (
+            f"the equations miss {slack.max():.0%} of the derivative of "
+            f"{settings.states[free[slack.argmax()]]}; raise `degree`, {remedy}"
+        )
+    if labelling.unexplained > _MOST_UNEXPLAINED:
+        yield (
+            f"no mode explains {labelling.unexplained:.0%} of the samples (labelled -1); sample "
+            f"faster if visits are brief, raise `degree`, {remedy}"
+        )
+
+
+def _higher_degree_helps(study: Study, settings: Settings) -> bool:
+    """Whether one more degree needs fewer modes, or removes most of the residual."""
+    profile, tolerance, n_modes = study.steps.profile, study.tolerance, len(study.equations.plain)
+    search = Search(study.steps, study.structure, tolerance)
+    if search.clean or (n_modes == 1 and not tolerance.slack.any()) or not len(study.path.segments):
+        return False
+    higher = replace(settings, degree=settings.degree + 1)
+    if higher.width - 8 * len(settings.states) > _MOST_TERMS_TO_TRY:
+        return False
+    try:
+        structure = higher.structure(study.steps.record.z, profile)
+    except InputError:
+        return False
+    steps = make_steps(study.measured, profile, structure.basis.scaled, settings.degree)
+    free, segments = structure.free, study.path.segments
+    ours, theirs = (s.factors(segments, n_modes, free, tolerance)[0] for s in (study.steps, steps))
+    before, after = (np.square(factors[:, :, -1, -1]).sum(0) for factors in (ours, theirs))
+    added = n_modes * (len(steps.terms) - len(study.steps.terms))
+    if ((after < 0.3 * before) & (before - after > 100 + 3 * added)).any():
+        return True
+    if n_modes == 1:
+        return False
+    whole = np.column_stack([segments[:, :2], np.zeros(len(segments), np.int64)])
+    as_one = np.square(
+        steps.factors(pieces.by_size(whole), 1, free, tolerance)[0][0, :, -1, -1]
+    ).sum()
+    return bool(as_one < before.sum() - 100)

@@ -1,0 +1,103 @@
+"""Label every sample with the mode that explains it best, given the modes' equations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from switchfit.ode.profile import Profile
+from switchfit.ode.record import UNEXPLAINED
+from switchfit.ode.steps import Steps, Tolerance
+from switchfit_kernels.ode.labelling import LINKED, best_path, place_switches
+from switchfit_kernels.ode.summaries import misfit
+
+# Prices are in units of chi-square.
+SWITCH_PRICE = 18.0
+LONGEST_MEMORY = 1024
+
+
+@dataclass(frozen=True)
+class Path:
+    """One labelling of a record."""
+
+    segments: np.ndarray  # (segments, 3): start, stop, mode; unexplained samples lie between
+    linked: np.ndarray  # (segments,): the state runs on from the segment before
+    anchors: np.ndarray  # this and the next two: see `place_switches`
+    ends: np.ndarray
+    blur: np.ndarray
+    cost: float  # chi-square plus the prices of switches, breaks and unexplained samples
+    running: np.ndarray  # (samples,): the cost so far in each stretch
+    residuals: np.ndarray  # (modes, states, steps), in units of the noise
+
+    def labels(self) -> np.ndarray:
+        """The mode of each sample."""
+        return expand(self.segments, len(self.running))
+
+    def gaps(self) -> np.ndarray:
+        """Start and stop of each run of unexplained samples."""
+        edges = np.concatenate([[0], self.segments[:, :2].ravel(), [len(self.running)]])
+        pairs = edges.reshape(-1, 2)
+        return pairs[pairs[:, 1] > pairs[:, 0]]
+
+    def misfit(
+        self, cell: int, segments: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """By mode, the summed squares of the residual per step, smoothed over cells; and steps."""
+        squares, counts = np.zeros(self.residuals.shape[:2]), np.zeros(len(self.residuals))
+        misfit(
+            self.residuals, self.segments if segments is None else segments, cell, squares, counts
+        )
+        return squares, counts
+
+
+def expand(segments: np.ndarray, size: int) -> np.ndarray:
+    """A label for each of `size` samples, from rows of (start, stop, mode) in order."""
+    edges = np.concatenate([[0], segments[:, :2].ravel(), [size]])
+    values = np.full(2 * len(segments) + 1, UNEXPLAINED, np.int32)
+    values[1::2] = segments[:, 2]
+    return np.repeat(values, np.diff(edges))
+
+
+def filter_memory(profile: Profile, tolerance: Tolerance) -> int:
+    """The steps after which the slowest state's filter has all but forgotten a sample."""
+    h = profile.step
+    least = (tolerance.drift(profile)[:, 1:] * [h * h, h]).sum(1).min()
+    return int(min(8 + 3 / np.sqrt(least), 8 + 3 * profile.timescale, LONGEST_MEMORY))
+
+
+def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> Path:
+    """The cheapest labelling by the modes whose coefficients are (modes, states, terms)."""
+    residuals = steps.residuals(coefficients, tolerance.noise)
+    variances = steps.variances(tolerance.drift(steps.profile))
+    n, size = variances.shape
+    labels, arrivals, running = np.empty(size, np.int16), np.empty(size, np.uint8), np.empty(size)
+    prices, bounds = (SWITCH_PRICE, SWITCH_PRICE + 20 + 4 * n, 8.0 + 2 * n), steps.record.bounds
+    for low, high in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
+        best_path(residuals, variances, low, high, prices, labels, arrivals, running)
+    starts = np.flatnonzero(arrivals)
+    segments = np.empty((len(starts), 3), np.int64)
+    segments[:, 0], segments[:, 1], segments[:, 2] = (
+        starts,
+        np.append(starts[1:], size)[: len(starts)],
+        labels[starts],
+    )
+    linked = arrivals[starts] == LINKED
+    # A lone sample between two breaks has no step that could tell its mode.
+    informed = (segments[:, 1] - starts > 1) | linked | np.roll(linked, -1)
+    kept = informed & (segments[:, 2] != UNEXPLAINED)
+    segments, linked = segments[kept], linked[kept]
+    ends, blur = np.zeros((len(segments), 2, 2, n)), np.zeros(len(segments))
+    anchors, memory = (
+        np.zeros((len(segments), 2), np.int64),
+        filter_memory(steps.profile, tolerance),
+    )
+    saved = place_switches(residuals, variances, segments, linked, memory, anchors, ends, blur)
+    return Path(
+        segments,
+        linked,
+        anchors,
+        ends,
+        blur,
+        running[bounds[1:] - 1].sum() - saved,
+        running,
+        residuals,
+    )

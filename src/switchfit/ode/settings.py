@@ -1,0 +1,154 @@
+"""An estimator's arguments, checked against the data's columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import comb
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from switchfit.data.trajectories import Trajectories
+from switchfit.errors import InputError
+from switchfit.models.expressions import Sum, expand, parse, standard_form
+from switchfit.models.states import derivative_index, state_layout, state_names
+from switchfit.models.terms import Expression
+from switchfit.ode.basis import Basis, make_basis
+from switchfit.ode.discovery import MAX_MODES
+from switchfit.ode.equations import Structure
+from switchfit.ode.profile import Profile
+
+MAX_ORDER = 4
+MAX_DEGREE = 30
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to look for. States are numbered as in the full state."""
+
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    orders: tuple[int, ...]
+    degree: int
+    guard_degree: int
+    n_modes: int | None
+    terms: tuple[Expression, ...]
+    guard_terms: tuple[Expression, ...]
+    fixed: Mapping[int, Sum]
+    shared: frozenset[int]
+    held: tuple[bool, ...] | None
+    jumps: bool
+
+    @property
+    def width(self) -> int:
+        """About how many values the stages keep for each sample."""
+        variables = len(self.states) + len(self.inputs)
+        return comb(variables + self.degree, variables) + len(self.terms) + 8 * len(self.states)
+
+    def structure(self, z: np.ndarray, profile: Profile) -> Structure:
+        """The terms, and what is known of their coefficients, for the full samples `z`."""
+        extra = [*self.terms, *(term for known in self.fixed.values() for term in known)]
+        basis = make_basis(z, profile.centre, profile.spread, self.degree, extra)
+        fixed = np.zeros((len(self.states), len(basis)))
+        for state, known in self.fixed.items():
+            for term, coefficient in known.items():
+                fixed[state, basis.plain.expressions.index(term)] = coefficient
+        every = range(len(self.states))
+        free = np.array([state for state in every if state not in self.fixed], np.int64)
+        return Structure(
+            basis, self.degree, fixed, free, np.array([s in self.shared for s in every])
+        )
+
+    def guard_basis(self, z: np.ndarray, profile: Profile) -> Basis:
+        """The terms that guards may use."""
+        spread = profile.spread
+        return make_basis(
+            z, profile.centre, spread, self.guard_degree, self.guard_terms, "guard_degree"
+        )
+
+
+def whole_number(value: Any, argument: str, least: int, most: int) -> int:
+    """`value`, which must be a whole number in this range."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise InputError(f"{argument} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def make_settings(arguments: Mapping[str, Any], data: Trajectories, jumps: bool) -> Settings:
+    """Check the arguments that both estimators take."""
+    orders = _per_column(arguments["order"], data.states, "order")
+    orders = tuple(whole_number(order, "order", 1, MAX_ORDER) for order in orders)
+    states = state_names(data.states, orders)
+    names = states + data.inputs
+    if len(set(names)) < len(names):
+        raise InputError(f"the states and inputs {names} must have different names; rename one")
+    highest = {data.states[column]: state for state, (column, _) in enumerate(state_layout(orders))}
+    fixed = {
+        s: {("variable", d): 1.0} for s, d in enumerate(derivative_index(orders).tolist()) if d >= 0
+    }
+    if not isinstance(given := arguments["fixed"] or {}, Mapping):
+        raise InputError(
+            f"fixed must map states to right-hand sides, such as {{'x': 'v'}}, not {given!r}"
+        )
+    for name, text in given.items():
+        fixed[_state(name, highest, "fixed")] = expand(str(text), names)
+    if len(fixed) == len(states):
+        raise InputError("fixed leaves no equation to find; write the model with from_equations")
+    n_modes, held = arguments["n_modes"], arguments["held"]
+    return Settings(
+        states,
+        data.inputs,
+        orders,
+        whole_number(arguments["degree"], "degree", 0, MAX_DEGREE),
+        whole_number(arguments["guard_degree"], "guard_degree", 1, MAX_DEGREE),
+        None
+        if n_modes == "auto"
+        else whole_number(
+            n_modes,
+            "n_modes (or 'auto')",
+            1,
+            MAX_MODES if arguments.get("method", "auto") == "auto" else 1000,
+        ),
+        _terms(arguments["terms"], names),
+        _terms(arguments["guard_terms"], names),
+        fixed,
+        frozenset(_state(name, highest, "shared") for name in _texts(arguments["shared"])),
+        None if held is None else _flags(_per_column(held, data.inputs, "held")),
+        jumps,
+    )
+
+
+def _per_column(value: Any, names: Sequence[str], argument: str) -> tuple[Any, ...]:
+    if np.ndim(value) == 0:
+        return (value,) * len(names)
+    if len(value) != len(names):
+        raise InputError(
+            f"{argument} has {len(value)} entries; give one value, or one for each of {tuple(names)}"
+        )
+    return tuple(value)
+
+
+def _flags(values: Sequence[Any]) -> tuple[bool, ...]:
+    if not all(isinstance(value, bool | np.bool_) for value in values):
+        raise InputError(
+            f"held must be None, True, False or one of those per input, not {values!r}"
+        )
+    return tuple(map(bool, values))
+
+
+def _texts(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(map(str, () if value is None else value))
+
+
+def _terms(texts: Any, names: Sequence[str]) -> tuple[Expression, ...]:
+    return tuple(standard_form(parse(text, names)) for text in _texts(texts))
+
+
+def _state(name: str, highest: Mapping[str, int], argument: str) -> int:
+    if name not in highest:
+        raise InputError(f"{argument} names {name!r}, but the measured states are {tuple(highest)}")
+    return highest[name]

@@ -1,0 +1,121 @@
+"""What can be measured of each signal without a model: its range, its noise and its pace."""
+
+import numpy as np
+
+from switchfit.ode.record import Record
+from switchfit_kernels.ode.roughness import POINTS, differences
+
+_PROBES = 1024
+_NOISE_PROBES = 8192
+_ROUNDING = 4e-16
+
+
+def probes(count: int, most: int = _PROBES) -> np.ndarray:
+    """At most `most` indices below `count`, spread evenly."""
+    return np.arange(count) if count <= most else np.arange(most) * count // most
+
+
+def location_and_spread(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation of each row, with wild values pulled in."""
+    values = np.sort(z[:, probes(z.shape[1])], axis=1)
+    edge = values.shape[1] // 100
+    low, high = values[:, edge, None], values[:, -1 - edge, None]
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    values = np.clip(values, low - reach, high + reach)
+    centre = values.mean(1)
+    spread = np.sqrt(np.square(values - centre[:, None]).mean(1))
+    for v in np.flatnonzero(values[:, 0] == values[:, -1]):  # the probes may miss a brief pulse
+        centre[v], spread[v] = values[v, 0], (z[v] - values[v, 0]).std()
+    return centre, spread
+
+
+def duplicates(z: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Which rows repeat an earlier one, perhaps in other units."""
+    standard = (z[:, probes(z.shape[1], 256)] - centre[:, None]) / np.where(spread, spread, 1)[
+        :, None
+    ]
+    repeated = np.zeros(len(z), bool)
+    likeness = (
+        np.corrcoef(standard + 1e-100 * np.arange(standard.shape[1])) if len(z) > 1 else [[1]]
+    )
+    for later, earlier in np.argwhere(np.tril(np.abs(likeness) > 1 - 1e-12, -1)):
+        sign = np.sign(likeness[later][earlier])
+        gap = (z[later] - centre[later]) * spread[earlier] - sign * (
+            z[earlier] - centre[earlier]
+        ) * spread[later]
+        repeated[later] |= np.abs(gap).max() <= 1e-6 * spread[later] * spread[earlier]
+    return repeated
+
+
+def white_noise(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
+    """The standard deviation of white noise on each row, from high-order differences.
+
+    Kinks and spikes are outliers among them, and flat stretches say nothing.
+    """
+    if z.shape[1] > _NOISE_PROBES:
+        starts = probes(z.shape[1] - 255, _NOISE_PROBES // 256)
+        kept = (starts[:, None] + np.arange(256)).ravel()
+        z, t = z.take(kept, 1), t[kept]
+    noise = np.zeros(len(z))
+    if z.shape[1] < POINTS:
+        return noise
+    moving = (z[:, POINTS - 1 :] != z[:, : 1 - POINTS]) | (z[:, 4:-3] != z[:, : 1 - POINTS])
+    for v, sizes in enumerate(differences(z, t, even)):
+        sizes = sizes[moving[v]]
+        if len(sizes):
+            middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
+            usual = sizes[sizes <= 5.2 * middle]
+            noise[v] = np.sqrt(np.square(usual).mean())
+    return noise
+
+
+def measure_noise(
+    record: Record, centre: np.ndarray, spread: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each variable's noise at one sample, and the white noise that averages out as slowly.
+
+    The two differ for filtered or coarsely quantised sensors. The second is read where the
+    differences of ever longer block means stop growing, before the signal takes over.
+    """
+    floor = _ROUNDING * (np.abs(centre) + 3 * spread) + 1e-150
+    point = np.maximum(white_noise(record.z, record.t, record.even), floor)
+    lasting, earlier, flattest = point.copy(), point, np.full(len(point), 1.5)
+    rising = point > 1e-9 * spread
+    z, t, size = record.z, record.t, 1
+    while rising.any() and z.shape[1] >= 200:
+        pairs = z.shape[1] // 2 * 2
+        z, t, size = (z[:, :pairs:2] + z[:, 1::2]) / 2, (t[:pairs:2] + t[1::2]) / 2, 2 * size
+        level = white_noise(z, t, record.even)
+        growth = level * np.sqrt(size) / np.maximum(earlier, floor)
+        rising &= level < 0.1 * spread
+        flatter = rising & (growth < flattest)
+        lasting[flatter], flattest[flatter] = np.maximum(earlier, point)[flatter], growth[flatter]
+        rising &= growth > 1.1 + 2 / np.sqrt(z.shape[1])
+        earlier = level * np.sqrt(size)
+    return point, lasting
+
+
+def held_inputs(record: Record, noise: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Which inputs are held between samples: those that move in steps too large to be noise."""
+    n = record.n_states
+    at = probes(len(record.t) - 1)
+    flat = (record.z[n:, at] == record.z[n:, at + 1]).mean(1) > 0.45
+    return noise[n:] > np.where(flat, 0.02, 0.3) * spread[n:]
+
+
+def measure_pace(record: Record, noise: np.ndarray) -> np.ndarray:
+    """The usual size of each state's derivative, over lags long enough to rise above the noise."""
+    n, t = record.n_states, record.t
+    pace, open_, lag = np.zeros(n), np.ones(n, bool), 1
+    at = probes(len(t))
+    ends = record.bounds[np.searchsorted(record.bounds, at, "right")]
+    while open_.any() and len(at := at[inside := at + lag < ends]) >= min(len(t) // 2, 16):
+        ends = ends[inside]
+        squares = np.square(record.z[:n, at + lag] - record.z[:n, at])
+        cap = np.partition(squares, len(at) * 49 // 50, axis=1)[:, len(at) * 49 // 50, None]
+        mean = np.minimum(squares, np.where(cap > 0, 4 * cap, np.inf)).mean(1)
+        signal = np.maximum(mean - 2 * noise[:n] ** 2, 0.1 * mean)
+        pace[open_] = np.sqrt(signal[open_]) / (t[at + lag] - t[at]).mean()
+        open_ &= (mean < 8 * noise[:n] ** 2) & (mean > 0)
+        lag *= 3
+    return pace
