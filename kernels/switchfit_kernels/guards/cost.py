@@ -11,6 +11,7 @@ from switchfit_kernels.jit import lean_kernel
 
 OUTLIER = 4.5  # the cost of declaring a crossing wrong, before saying by how much
 SLACK = 2.0  # a sample may lie this many standard deviations on the wrong side for free
+_PROBES = 16
 _ROUNDING = 4e-16
 
 
@@ -60,7 +61,29 @@ def side_cost(
                 cost += min(0.5 * excess * excess, cap)
                 depth -= value
                 count += 1.0
+    # A quantity that the flow conserves vanishes on the crossings too, but on all else as well.
+    clear_above = clear_below = 0
+    for row in range(len(sides) - 1, -1, -(len(sides) // _PROBES + 1)):
+        value = value_at(table, row, columns, weights)
+        vote = 1 if value * value > 9.0 * variance_at(table, row, columns, weights) else -1
+        clear_above += vote * (sides[row] > 0)
+        clear_below += vote * (sides[row] < 0)
+    if clear_below < 0 and clear_above <= 0:
+        cost += 0.5 * len(sides)
     return cost, depth / max(count, 1.0)
+
+
+@lean_kernel
+def total_cost(
+    table: np.ndarray, sides: np.ndarray, columns: np.ndarray, weights: np.ndarray, cap: float
+) -> tuple[float, float]:
+    """The costs of the crossings and of the samples."""
+    missed = 0.0
+    for row in range(len(sides)):
+        if sides[row] == 0:
+            value = value_at(table, row, columns, weights)
+            missed += miss_cost(value * value / variance_at(table, row, columns, weights))
+    return missed, side_cost(table, sides, columns, weights, cap)[0]
 
 
 @lean_kernel

@@ -165,7 +165,7 @@ def refine(
         smallest(factor, contrast, columns, weights)
     wrong, softness = side_cost(table, sides, columns, weights, cap)
     undetermined = count < size - 1
-    if size == 1 or missed >= bound or (wrong < 1.0 and not undetermined):
+    if size == 1 or missed >= bound or ((wrong < 1.0 or softness == 0.0) and not undetermined):
         return missed, wrong
 
     softness = 0.3 if undetermined else min(softness, 0.3)

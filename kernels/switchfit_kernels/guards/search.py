@@ -147,7 +147,8 @@ def search(
             if bound <= 0.0:
                 continue
             restrict(whole, columns, factor, block, zero)
-            smallest(factor, contrast, columns, weights)
+            if smallest(factor, contrast, columns, weights) > 1e200:  # the same on both sides
+                continue
             missed, wrong = refine(
                 table, sides, prior, contrast, columns, weights, cap, bound, factor, block
             )

@@ -6,6 +6,7 @@ import numpy as np
 
 from switchfit.ode.basis import Basis
 from switchfit.ode.boundary.evidence import (
+    MAX_GUARDS,
     Evidence,
     doubtful_spans,
     outside,
@@ -20,7 +21,6 @@ from switchfit.ode.boundary.rounding import tidy
 from switchfit.ode.boundary.tree import descend, grow_tree
 from switchfit.ode.record import UNEXPLAINED, Labelled
 
-MAX_GUARDS = 62  # one bit each in a signature
 _SAMPLES_PER_MODE = 64
 _NEIGHBOURS = 96
 
@@ -79,8 +79,8 @@ def fit_regions(labelled: Labelled, basis: Basis) -> Regions:
     known = labelled.labels != UNEXPLAINED
     if labelled.n_modes < 2 or not known.any():
         return Regions(np.zeros((0, len(basis))), np.zeros((0, 3), np.int64), 1.0)
-    spans, extra = doubtful_spans(labelled), np.zeros(0, np.int64)
-    best = None
+    spans = doubtful_spans(labelled, labelled.switches.time, labelled.switches.time_error)
+    extra, best = np.zeros(0, np.int64), None
     for _ in range(3):
         survey = _survey(labelled, basis, spans, extra)
         partition = _partition(survey)
@@ -213,7 +213,7 @@ def _refit(survey: _Survey, partition: _Partition) -> _Partition:
 
 
 def _separate_strangers(survey: _Survey, partition: _Partition) -> _Partition:
-    """Add guards, from the margin alone, between modes that share a leaf but were not seen to meet."""
+    """Add guards, from the margin alone, between confused modes that were not seen to meet."""
     met = {(border.upper, border.lower) for border in survey.borders}
     while len(wrong := partition.misplaced) and len(partition.guards) < MAX_GUARDS:
         given = descend(partition.tree, partition.bits)

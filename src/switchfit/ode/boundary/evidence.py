@@ -11,6 +11,7 @@ from switchfit_kernels.guards import cost, signs
 
 # Samples within this many standard deviations of a switch's time may have either label.
 DOUBT = 3.0
+MAX_GUARDS = 62  # one bit each in a signature
 _MAX_TABLE = 4_000_000
 _NUDGE = 1e-4
 
@@ -89,15 +90,17 @@ def thinned(rows: np.ndarray, limit: int) -> np.ndarray:
     return rows[((steps + steps * 0.6180339887 % 1) * (len(rows) / limit)).astype(np.int64)]
 
 
-def doubtful_spans(labelled: Labelled) -> tuple[np.ndarray, np.ndarray]:
+def doubtful_spans(
+    labelled: Labelled, time: np.ndarray, error: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each switch, the start and stop of the samples whose label its timing leaves open."""
     record, switches = labelled.record, labelled.switches
-    sample, reach = switches.sample, DOUBT * switches.time_error + 1e-9 * record.step
+    sample, reach = switches.sample, DOUBT * error + 1e-9 * record.step
     edges = np.concatenate(([0], sample, [len(record.t)]))
     # The middle of a visit keeps its label, however vague its ends are.
     limit = np.maximum((edges[1:] - edges[:-1]) * 0.4, 1.0)
-    back = np.fmin((reach - switches.time + record.t[sample - 1]) / record.step, limit[:-1])
-    on = np.fmin((reach + switches.time - record.t[sample]) / record.step, limit[1:])
+    back = np.fmin((reach - time + record.t[sample - 1]) / record.step, limit[:-1])
+    on = np.fmin((reach + time - record.t[sample]) / record.step, limit[1:])
     start = sample - np.ceil(np.maximum(back, 0)).astype(np.int64)
     return start, sample + np.ceil(np.maximum(on, 0)).astype(np.int64)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from switchfit.ode.boundary.evidence import Evidence, thinned
+from switchfit_kernels.guards.cost import total_cost
 from switchfit_kernels.guards.refine import refine, summarise
 from switchfit_kernels.guards.search import search
 
@@ -70,6 +71,20 @@ class Guard(NamedTuple):
         """About how many samples are clearly on the wrong side."""
         return self.wrong / _cap(self.price)
 
+    @property
+    def sign(self) -> int:
+        """The sign of the last term."""
+        return 1 if self.weights[self.weights.nonzero()[0][-1]] > 0 else -1
+
+    @property
+    def key(self) -> bytes:
+        """The same for guards with the same weights, or with their negatives."""
+        return (self.weights * self.sign + 0.0).tobytes()
+
+    def flipped(self) -> "Guard":
+        """The same boundary, positive on its other side."""
+        return self._replace(claim=-self.claim, weights=-self.weights)
+
 
 def _cap(price: float) -> float:
     # One mislabelled sample must not buy a term.
@@ -126,15 +141,30 @@ def fit_guard(
     return guard if guard.cost < bound else None
 
 
+def reuse(evidence: Evidence, claim: Claim, weights: np.ndarray, price: float = 0.0) -> Guard:
+    """A guard that is known already, and so costs only its name, applied to `claim`."""
+    price, columns = price or evidence.price(claim.on), weights.nonzero()[0]
+    table, sides = evidence.table[claim.rows()], claim.sides()
+    costs = total_cost(table, sides, columns, weights[columns], _cap(price))
+    return Guard(claim, weights, price, 1.0, *costs)
+
+
 def pool(evidence: Evidence, guards: list[Guard]) -> tuple[list[Guard], list[tuple[int, int]]]:
     """Join guards that are cheaper to describe as one.
 
     Returns the joint guards and, for each given guard, its index among them and its sign.
     """
+    if len(guards) < 2:
+        return guards, [(0, 1)] * len(guards)
+    copies: dict[bytes, list[int]] = {}
+    for index, guard in enumerate(guards):
+        copies.setdefault(guard.key, []).append(index)
+    distinct = [
+        (_join_copies(evidence, [guards[i] for i in same]), same) for same in copies.values()
+    ]
     joint: list[Guard] = []
     homes = [(0, 0)] * len(guards)
-    for index in sorted(range(len(guards)), key=lambda i: -len(guards[i].claim.on)):
-        guard = guards[index]
+    for guard, same in sorted(distinct, key=lambda item: -len(item[0].claim.on)):
         for place, sign in _partners(evidence, guard, joint):
             other = joint[place]
             claim = other.claim + (guard.claim if sign > 0 else -guard.claim)
@@ -142,12 +172,24 @@ def pool(evidence: Evidence, guards: list[Guard]) -> tuple[list[Guard], list[tup
             stated = guard.stated + (other.price - guard.price) * _freedom(guard)
             bound = other.cost + max(stated, 0.0) + guard.missed + guard.wrong
             if (both := fit_guard(evidence, claim, other.price, bound)) is not None:
-                joint[place], homes[index] = both, (place, sign)
+                joint[place] = both
                 break
         else:
-            homes[index] = len(joint), 1
+            place, sign = len(joint), 1
             joint.append(guard)
+        for index in same:
+            homes[index] = place, sign * guards[index].sign * guards[same[0]].sign
     return joint, homes
+
+
+def _join_copies(evidence: Evidence, copies: list[Guard]) -> Guard:
+    """One guard for the claims of all `copies`, positive on the same side as the first."""
+    first, claim = copies[0], copies[0].claim
+    if len(copies) == 1:
+        return first
+    for copy in copies[1:]:
+        claim += copy.claim if copy.sign == first.sign else -copy.claim
+    return (len(claim.on) and fit_guard(evidence, claim)) or first._replace(claim=claim)
 
 
 def _freedom(guard: Guard) -> int:

@@ -6,41 +6,80 @@ from collections.abc import Iterator
 import numpy as np
 
 from switchfit.ode.boundary.evidence import Evidence
-from switchfit.ode.boundary.fitting import Guard, Problem
+from switchfit.ode.boundary.fitting import Claim, Guard, Problem
 from switchfit_kernels.guards.refine import deviation
 
 _PRICE_OF_A_DIGIT = 0.7
+_BOLDNESS = 4.0  # nats
 _MAX_DIGITS = 8
 _MAX_TERMS = 8
 _MAX_LEADS = 3
 
 
-def tidy(evidence: Evidence, guard: Guard, boldness: float = 0.0) -> np.ndarray:
+def tidy(
+    evidence: Evidence, guard: Guard, bracketed: bool = False, leads: list[int] | None = None
+) -> np.ndarray:
     """The guard's weights, scaled so that one is 1 or -1, and round where that is no accident.
 
     A round number is taken when it is likelier than a number that merely falls near it.
-    `boldness` adds that many nats in its favour.
+    That is sooner if the crossings are only `bracketed` by samples, which then have the last word.
+    The unit weight is one of the terms `leads`.
     """
     columns = guard.weights.nonzero()[0]
     weights, out = guard.weights[columns], np.zeros(len(guard.weights))
-    leads = [j for j, column in enumerate(columns.tolist()) if column][:_MAX_LEADS]
-    best, most = weights / abs(weights[leads[0]]), 0
-    if 1 < len(columns) <= _MAX_TERMS:
-        table = evidence.table[guard.claim.rows()].take(columns, 2)
-        for lead in leads:
-            rounded, count = _round_about(table, guard, weights, lead, boldness)
-            if count > most:
-                best, most = rounded, count
-            if most == len(columns) - 1:
+    places = [j for j, c in enumerate(columns.tolist()) if (c in leads if leads else c)]
+    best, unsettled = weights / abs(weights[places[0]]), list(range(len(columns)))
+    table = evidence.table[guard.claim.rows()]
+    if 1 < len(columns) <= _MAX_TERMS and len(guard.claim.on):
+        unsettled.remove(places[0])
+        for lead in places[:_MAX_LEADS]:
+            rounded, free = _round_about(table.take(columns, 2), guard, weights, lead, bracketed)
+            if len(free) < len(unsettled):
+                best, unsettled = rounded, free
+            if not unsettled:
                 break
     out[columns] = best
+    if not leads:
+        _bracket_constant(table, guard.claim, out, columns[0] == 0 and 0 in unsettled)
     return out
 
 
+def _bracket_constant(table: np.ndarray, claim: Claim, weights: np.ndarray, free: bool) -> None:
+    """Where samples pin the constant better than crossings do, take the simplest between them.
+
+    A constant that is not `free` moves only if it leaves a sample on the wrong side.
+    """
+    count, middle = len(claim.on), len(claim.on) + len(claim.above)
+    if not (len(claim.above) and len(claim.below)):
+        return
+    values = table[:, 0] @ weights
+    upper, lower = count + values[count:middle].argmin(), middle + values[middle:].argmax()
+    low, high = -float(values[upper]), -float(values[lower])
+    if low >= high or (not free and low < 1e-6 * (high - low) < high):
+        return
+    variances = ((table[[*range(count), upper, lower], 1:] @ weights) ** 2).sum(1) + 1e-300
+    precision = float((1 / variances[:count]).sum())
+    if (
+        9 * variances[count:].sum() < (high - low) ** 2
+        and (high - low) ** 2 * precision < 36 + 12 * count
+    ):
+        weights[0] = simplest_between(weights[0] + low, weights[0] + high)
+
+
+def simplest_between(low: float, high: float) -> float:
+    """The number with the fewest digits that is well inside the interval."""
+    centre, reach = (low + high) / 2, 0.49 * (high - low)
+    if abs(centre) <= reach:
+        return 0.0
+    first = -math.floor(math.log10(abs(centre)))
+    candidates = (round(centre, places) for places in range(first, first + 17))
+    return next((number for number in candidates if abs(number - centre) < reach), centre)
+
+
 def _round_about(
-    table: np.ndarray, guard: Guard, weights: np.ndarray, lead: int, boldness: float
-) -> tuple[np.ndarray, int]:
-    """Round the other weights one at a time, refitting those that remain; also count them."""
+    table: np.ndarray, guard: Guard, weights: np.ndarray, lead: int, bracketed: bool
+) -> tuple[np.ndarray, list[int]]:
+    """Round the other weights one at a time, refitting those that remain; list those left."""
     sides, size = guard.claim.sides(), len(weights)
     weights, free = weights / abs(weights[lead]), [j for j in range(size) if j != lead]
 
@@ -58,14 +97,13 @@ def _round_about(
     weights, missed, wrong, factor = refit(weights, free)
     # Errors may be stated too large or too small; the crossings' own scatter corrects them.
     spare = max(len(guard.claim.on) - len(free), 0)
-    scatter = min((2 * missed + 0.1**spare) / (spare + 0.1**spare), 4.0) if spare > 3 else 1.0
-    scatter = max(scatter, 1e-6)
+    scatter = min(max(2 * missed / spare, 0.25), 4.0) if spare > 3 and not bracketed else 1.0
     for j in free[::-1]:
         direction = np.zeros(len(free) + 1)
         direction[0], direction[free.index(j) + 1] = -weights[j], weights[j]
         error = deviation(factor, direction) * math.sqrt(scatter)
         rest = [i for i in free if i != j]
-        for value, allowance in round_numbers(float(weights[j]), error, boldness):
+        for value, allowance in round_numbers(float(weights[j]), error, _BOLDNESS * bracketed):
             start = weights.copy()
             start[j] = value
             if rest:  # the others follow, so that the guard turns about its crossings
@@ -75,7 +113,7 @@ def _round_about(
                 weights, missed, wrong, factor = trial, new_missed, new_wrong, new_factor
                 free = rest
                 break
-    return weights, size - 1 - len(free)
+    return weights, free
 
 
 def _knock_on(factor: np.ndarray, moved: int) -> np.ndarray:

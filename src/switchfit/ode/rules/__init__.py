@@ -1,0 +1,1 @@
+"""Learn when the transitions of an automaton fire."""
