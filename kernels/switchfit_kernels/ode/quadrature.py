@@ -45,12 +45,12 @@ def choose_rules(
         low, high = bounds[stretch], bounds[stretch + 1]
         rules[high - 1], errors[high - 1], kinked[high - 1] = NO_STEP, 0.0, True
         for k in range(low, high - 1):
-            inside = low + CENTRAL <= k <= high - POINTS + CENTRAL
-            central = rough[k - CENTRAL] if inside else np.inf
-            rules[k], errors[k], kinked[k] = CENTRAL, 0.0, False
+            rule = k - min(max(k - CENTRAL, low), high - POINTS)
+            central = rough[k - rule] if high - low >= POINTS else np.inf
+            rules[k], errors[k], kinked[k] = rule, 0.0, False
             if central == 0.0:
                 continue
-            rule, least, smoothest = CENTRAL, central * _ERROR[CENTRAL], central
+            least, smoothest = central * _ERROR[rule], central
             for turn in range(1, POINTS - 1):
                 place = CENTRAL + (turn + 1) // 2 * (1 if turn % 2 else -1)
                 if low <= k - place <= high - POINTS and rough[k - place] * _ERROR[place] < least:

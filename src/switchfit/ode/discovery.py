@@ -12,7 +12,7 @@ import numpy as np
 
 from switchfit.ode import pieces
 from switchfit.ode.equations import Equations, Structure, select_equations
-from switchfit.ode.paths import Path, find_path
+from switchfit.ode.paths import SWITCH_PRICE, Path, find_path
 from switchfit.ode.steps import Steps, Tolerance
 from switchfit_kernels.least_squares import join
 
@@ -73,7 +73,7 @@ class Search:
         if len(smooth) and self.clean:
             best = self._propose(smooth)
             if best and best.unexplained < 0.05:
-                return self._add_missing(best)
+                return self.improve(best)
         if not len(smooth):
             smooth = np.column_stack([self.steps.record.bounds[:-1], self.steps.record.bounds[1:]])
         cells = {max(round(profile.timescale / share), 1) for share in (8, 24)[: 1 + thorough]}
@@ -168,17 +168,7 @@ class Search:
             found.append(np.clip(near, start, stop))
         return pieces.long_enough(np.concatenate([smooth[:0], *found]))
 
-    def _add_missing(self, best: Candidate) -> Candidate:
-        """Cluster again for as long as unexplained pieces give new modes."""
-        while len(pieces.long_enough(best.path.gaps())) and len(self._gaps(best)):
-            segments = self._cluster(self._own_pieces(best))
-            found = best if segments is None else self.settle(segments, 2)
-            if found.cost > best.cost - 2:
-                break
-            best = found
-        return best
-
-    def merges(self, best: Candidate, count: int) -> Iterator[np.ndarray]:
+    def merges(self, best: Candidate, count: int, most: float = np.inf) -> Iterator[np.ndarray]:
         """The segments with two modes made one, for the pairs that fit together best."""
         segments = pieces.by_size(best.path.segments)
         factors = self._factors(segments)[0]
@@ -189,6 +179,8 @@ class Search:
                 join(first, second, both, scratch)
                 losses[a, b] += both[-1, -1] ** 2
         for a, b in sorted(losses, key=losses.__getitem__)[:count]:
+            if losses[a, b] > most:
+                return
             merged = segments.copy()
             merged[segments[:, 2] == b, 2] = a
             yield merged
@@ -196,13 +188,20 @@ class Search:
     def _moves(self, best: Candidate) -> Iterator[np.ndarray]:
         if not len(best.path.segments):
             return
-        segments = pieces.by_size(best.path.segments)
-        last = segments[:, 2].max()
-        if last > 0:
-            yield segments[segments[:, 2] != last]
-        yield from self.merges(best, 2)
-        clustered = self._cluster(self._own_pieces(best))
-        if clustered is not None:
-            yield clustered
-        for mode in range(last - 1, -1 if last > 1 else last, -1):
+        segments, clean = pieces.by_size(best.path.segments), self.clean
+        sizes = np.bincount(segments[:, 2], segments[:, 1] - segments[:, 0])
+        # On clean data, only a mode with few samples can be a mistake.
+        doubtful = sizes < 32 + 3 * len(self.steps.terms) if clean else sizes < sizes[0]
+        doubtful[0] = False
+        if doubtful[-1]:
+            yield segments[segments[:, 2] != len(sizes) - 1]
+        if len(sizes) > 1:
+            yield from self.merges(
+                best, 2, 5 * _MODE_PRICE * len(self.steps.terms) + SWITCH_PRICE * len(segments)
+            )
+        if not clean or (len(pieces.long_enough(best.path.gaps())) and len(self._gaps(best))):
+            clustered = self._cluster(self._own_pieces(best))
+            if clustered is not None:
+                yield clustered
+        for mode in np.flatnonzero(doubtful[:-1])[::-1]:
             yield segments[segments[:, 2] != mode]

@@ -39,7 +39,7 @@ class Equations(NamedTuple):
     plain: np.ndarray
     scaled: np.ndarray
     errors: np.ndarray  # of `plain`, if the residuals are as large as the tolerance says
-    price: float
+    price: float  # of naming the coefficients, and of their significant digits
     chi_square: np.ndarray  # (free states,): of the fit, per row of the factors
 
 
@@ -69,8 +69,10 @@ def select_equations(factors: np.ndarray, counts: np.ndarray, structure: Structu
             values, deviations = np.empty(groups.shape), np.empty(groups.shape)
             if (cost := tie(columns[o], prices, groups, values, deviations)) < best:
                 best, plain[:, state], errors[:, state] = cost, values, deviations
-                paid = float(((groups == np.arange(n_modes)[:, None]) * prices).sum())
-        price, chi_square[o] = price + paid, max(best - paid, 0.0) / max(counts.sum(), 1)
+                distinct = groups == np.arange(n_modes)[:, None]
+                paid = float((distinct * prices).sum())
+                digits = float(np.log1p(np.square(values[distinct] / deviations[distinct])).sum())
+        price, chi_square[o] = price + paid + digits, max(best - paid, 0.0) / max(counts.sum(), 1)
     return Equations(plain, np.einsum("kj,mij->mik", expansion, plain), errors, price, chi_square)
 
 
