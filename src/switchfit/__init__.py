@@ -1,5 +1,7 @@
 """Readable models of switching systems, identified from recorded trajectories."""
 
+from switchfit.data.reading import read
+from switchfit.data.run import Trajectories
 from switchfit.errors import FitWarning, InputError
 from switchfit.models.automaton import HybridAutomaton, Transition
 from switchfit.models.storage import load
@@ -18,7 +20,9 @@ __all__ = [
     "Labelling",
     "SwitchedODE",
     "SwitchedSystem",
+    "Trajectories",
     "Transition",
     "label",
     "load",
+    "read",
 ]

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -16,7 +18,8 @@ _TIME = re.compile(
     rf"(?:t|tout|(?:elapsed|sim|unix|epoch)?(?:time|timestamp)s?|datetime|elapsed|epoch|zeit)"
     rf"(?: ?(?:{_TIME_UNIT}|utc))?|seconds|millis"
 )
-_ROWS_TO_JUDGE = 100_000
+_ROWS_TO_JUDGE = 50_000
+_LONGEST_HEADING = 200
 
 
 @lru_cache(maxsize=256)
@@ -32,22 +35,47 @@ def names_of(table: Table) -> tuple[str, ...]:
 
 def split_unit(heading: str) -> tuple[str, str]:
     """'speed [m/s]' as name and unit. The index in 'x[0]' is part of the name."""
-    match = _UNIT.fullmatch(heading)
+    match = _UNIT.fullmatch(heading) if len(heading) < _LONGEST_HEADING else None
     name, unit = [part for part in match.groups() if part is not None] if match else (heading, "")
-    return (heading, "") if unit.isdecimal() and unit != "1" else (name, unit.strip())
+    return (
+        (heading, "") if unit.isdecimal() and not heading.endswith(" [1]") else (name, unit.strip())
+    )
 
 
-def _folded(name: str) -> str:
+def names_and_units(headings: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Headings without their units, except where names such as V(in) and V(out) would clash."""
+    headings = [" ".join(heading.split()) for heading in headings]
+    parts = [split_unit(heading) for heading in headings]
+    counts = Counter(name for name, _ in parts)
+    pairs = zip(headings, parts, strict=True)
+    kept = [part if counts[part[0]] == 1 else (whole, "") for whole, part in pairs]
+    return tuple(name for name, _ in kept), tuple(unit for _, unit in kept)
+
+
+def folded(name: str) -> str:
+    """A name apart from letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def matches(table: Table, name: str) -> list[int]:
     """The columns called `name`: exactly or, failing that, apart from case, spacing and unit."""
     names = names_of(table)
-    for key in (str, _folded, lambda text: _folded(split_unit(text)[0])):
-        if found := [j for j, each in enumerate(names) if key(each) == key(name)]:
-            return found
-    return []
+    if name in names:
+        return [j for j, each in enumerate(names) if each == name]
+    if found := [j for j, each in enumerate(names) if folded(each) == folded(name)]:
+        return found
+    bare, unit = split_unit(name)
+    return [
+        j
+        for j, (own, own_unit) in enumerate(map(split_unit, names))
+        if folded(own) == folded(bare)
+        and (not unit or (own_unit or unit_of(table, j)) in ("", unit))
+    ]
+
+
+def unit_of(table: Table, column: int) -> str:
+    """The unit that a file's header gives, if any."""
+    return table.units[column] if table.units else ""
 
 
 def find(table: Table, name: str, role: str) -> int:
@@ -62,6 +90,11 @@ def find(table: Table, name: str, role: str) -> int:
     raise InputError(
         f"{table.place.name} has no column {name!r} for {role}; its columns are {listing(table)}"
     )
+
+
+def find_all(table: Table, names: Iterable[str], role: str) -> list[int]:
+    """The columns called `names`, where the name of a matrix stands for all its columns."""
+    return [j for name in names for j in table.groups.get(name) or [find(table, name, role)]]
 
 
 def listing(table: Table, most: int = 20) -> str:
@@ -81,17 +114,15 @@ def time_candidates(table: Table) -> list[int]:
 
 def _claim(table: Table, column: int, heading: str) -> int:
     name, unit = split_unit(heading)
-    unit = unit or (table.units[column] if table.units else "")
-    words = _folded(name)
+    unit = unit or unit_of(table, column)
+    words = folded(name.rpartition(".")[2])  # a field of a struct counts too
     if _TIME.fullmatch(words) or _TIME.fullmatch(words.replace(" ", "")):
         if words not in ("t", "ts", "th", "tout", "tmin", "t min", "t out", "t h", "t s"):
             return 4
         # Short names like these are as often temperatures.
-        if re.fullmatch(_TIME_UNIT, _folded(unit)) or (not unit and name in ("t", "t_s", "tout")):
+        if re.fullmatch(_TIME_UNIT, folded(unit)) or (not unit and name in ("t", "t_s", "tout")):
             return 3
         return int(not unit and _ticks_evenly(table, column))
-    if column in table.remarks:
-        return 0
     kind = table.kind(column)
     return 2 if kind in "mM" else int(kind == "f" and column == table.index)
 
@@ -102,6 +133,14 @@ def _ticks_evenly(table: Table, column: int) -> bool:
     steps = np.diff(load(table.column(column)[:_ROWS_TO_JUDGE])).astype(np.float64)
     usual = np.median(steps)
     return bool(usual > 0 and np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9)
+
+
+def looks_like_day_numbers(table: Table, column: int) -> bool:
+    """Whether dates have been saved as a spreadsheet's count of days, such as 45352.5."""
+    if not re.search("date|stamp", folded(names_of(table)[column])) or table.kind(column) != "f":
+        return False
+    first = load(table.column(column)[:2])
+    return not unit_of(table, column) and 30_000 < first[0] < 60_000 and first[-1] - first[0] < 1
 
 
 def never_falls(table: Table, column: int) -> bool:

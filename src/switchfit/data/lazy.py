@@ -7,7 +7,10 @@ Whatever a run holds, a NumPy array or a `Lazy`, answers the same three calls: `
 import mmap
 import os
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +31,10 @@ class Lazy(ABC):
     def load(self) -> np.ndarray:
         """All the rows."""
 
+    def portable(self) -> "Rows":
+        """The same rows in a form that another process can load."""
+        return self
+
 
 Rows = np.ndarray | Lazy
 
@@ -46,9 +53,9 @@ def load(rows: Rows) -> np.ndarray:
 
 
 def portable(rows: Rows) -> Rows:
-    """The same rows, with memory maps replaced by their place in the file."""
-    if isinstance(rows, Stacked):
-        return Stacked(tuple(map(portable, rows.columns)))
+    """The same rows for another process, with memory maps replaced by their place in the file."""
+    if isinstance(rows, Lazy):
+        return rows.portable()
     if isinstance(rows, np.memmap):
         return Mapped.of(rows) or np.asarray(rows)
     return rows
@@ -73,6 +80,76 @@ class Stacked(Lazy):
         for index, column in enumerate(self.columns):
             block[:, index] = load(column)
         return block
+
+    def portable(self) -> Self:
+        return type(self)(tuple(map(portable, self.columns)))
+
+
+class Joined(Lazy):
+    """One or more parts, end to end."""
+
+    def __init__(self, parts: Sequence[Rows]) -> None:
+        self.parts = parts
+        self.edges = [0, *accumulate(map(len, parts))]
+
+    def __len__(self) -> int:
+        return self.edges[-1]
+
+    def __getitem__(self, rows: slice) -> Self:
+        start, stop, _ = rows.indices(len(self))
+        first = min(bisect_right(self.edges, start), len(self.parts)) - 1
+        last = max(bisect_left(self.edges, stop), first + 1)
+        covered = zip(self.parts[first:last], self.edges[first:last], strict=True)
+        return type(self)([part[max(start - edge, 0) : stop - edge] for part, edge in covered])
+
+    def load(self) -> np.ndarray:
+        parts = [load(part) for part in self.parts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def portable(self) -> Self:
+        return type(self)([portable(part) for part in self.parts])
+
+
+@dataclass(frozen=True)
+class Taken(Lazy):
+    """Scattered rows of something longer."""
+
+    source: Rows
+    index: np.ndarray  # increasing
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: slice) -> Self:
+        index = self.index[rows]
+        start, stop = (int(index[0]), int(index[-1]) + 1) if len(index) else (0, 0)
+        return type(self)(self.source[start:stop], index - start)
+
+    def load(self) -> np.ndarray:
+        return load(self.source)[self.index]
+
+    def portable(self) -> Self:
+        return type(self)(portable(self.source), self.index)
+
+
+@dataclass(frozen=True)
+class Span(Lazy):
+    """A range of the rows of something that `load` knows how to reach."""
+
+    rows: range
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+
+class RowNumbers(Span):
+    """The numbers in the range themselves."""
+
+    def load(self) -> np.ndarray:
+        return np.arange(self.rows.start, self.rows.stop)
 
 
 @dataclass(frozen=True)
@@ -105,12 +182,9 @@ class Mapped(Lazy):
         offset = self.offset + start * self.strides[0]
         return replace(self, offset=offset, shape=(stop - start, *self.shape[1:]))
 
-    def column(self, index: int) -> Self:
-        """One column of a matrix."""
-        offset = self.offset + index * self.strides[1]
-        return replace(self, offset=offset, shape=self.shape[:1], strides=self.strides[:1])
-
     def load(self) -> np.ndarray:
+        if not len(self):
+            return np.empty(self.shape, self.dtype)
         try:
             with open(self.path, "rb") as file:
                 pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

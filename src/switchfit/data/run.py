@@ -22,13 +22,14 @@ class Place(NamedTuple):
     """How messages name a run and its rows."""
 
     name: str
-    lines: Any = None  # for a text file, maps a row to its line number
+    lines: Rows | None = None  # for a text file, the line number of each row
+    first: int = 0  # the row that `lines` begins with
 
     def row(self, row: int) -> str:
         """Such as 'run 2, row 17' or 'log.csv, line 19'."""
         if self.lines is None:
             return f"{self.name}, row {row}"
-        return f"{self.name}, line {self.lines[row]}"
+        return f"{self.name}, line {load(self.lines[row - self.first : row - self.first + 1])[0]}"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -77,8 +78,12 @@ class Run:
     def piece(self, start: int, stop: int) -> "Run":
         """A run that pickles small and reads just these rows, under the same row numbers."""
         rows = self._rows(start, stop)
-        u, t = (None if held is None else portable(held[rows]) for held in (self._u, self._t))
-        return replace(self, _x=portable(self._x[rows]), _u=u, _t=t, _first=start)
+        u, t, lines = (
+            None if held is None else portable(held[rows])
+            for held in (self._u, self._t, self.place.lines)
+        )
+        place = Place(self.place.name, lines, start)
+        return replace(self, place=place, _x=portable(self._x[rows]), _u=u, _t=t, _first=start)
 
     def _rows(self, start: int, stop: int) -> slice:
         first, last = start - self._first, min(stop, self.n_samples) - self._first
@@ -114,7 +119,7 @@ class Run:
             )
         row = int((t[1:] > t[:-1]).argmin()) + 1
         if t[row] < t[row - 1]:
-            remedy = "sort the rows by time or, if a new run starts here, give the runs separately"
+            remedy = "sort the rows by time or, if a new run starts here, separate the runs"
         else:
             remedy = "remove repeated rows or, if the times are rounded too coarsely, give the step"
         return InputError(

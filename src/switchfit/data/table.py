@@ -1,14 +1,14 @@
 """Arrays, frames and files behind one view: columns, perhaps named, of equal length."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from switchfit.data.lazy import Rows, Stacked, load
+from switchfit.data.lazy import Lazy, Rows, Stacked, load
 from switchfit.data.run import Place
 from switchfit.errors import InputError
 
@@ -29,27 +29,40 @@ class Table:
     width: int
     column: Callable[[int], Rows]
     names: tuple[str, ...] | None = None
-    matrix: Any = None  # all the columns as one array, where they are stored so
+    matrix: Rows | None = None  # all the columns at once, where they are one array of numbers
     index: int | None = None  # the column that is a pandas index
     units: tuple[str, ...] | None = None  # as a file's header gives them
-    remarks: frozenset[int] = frozenset()  # columns of a file that hold words or row numbers
+    remarks: Mapping[int, str] = field(default_factory=dict)  # why a column is no state by default
+    faults: Mapping[int, str] = field(default_factory=dict)  # the error, should a column be used
+    labels: Mapping[int, Sequence[str]] = field(default_factory=dict)  # for text stored as codes
+    groups: Mapping[str, range] = field(default_factory=dict)  # the columns of named matrices
+    blank_line: int | None = None  # the first row of empty cells between samples
+    step: float | None = None  # where the file states one
+    inputs: tuple[str, ...] = ()  # where the file tells inputs from states
 
     def kind(self, column: int) -> str:
         """The kind of a column's NumPy type."""
         rows = self.column(column)
-        return (rows.dtype if hasattr(rows, "dtype") else load(rows[:1]).dtype).kind
+        return (load(rows[:1]) if isinstance(rows, Lazy) else rows).dtype.kind
+
+    def sound(self, column: int) -> Rows:
+        """A column in which every cell could be read."""
+        if column in self.faults:
+            raise InputError(self.faults[column])
+        return self.column(column)
 
     def numbers(self, columns: Sequence[int] | None = None) -> Rows:
         """These columns, or all, as a matrix."""
-        if columns is None and self.matrix is not None and self.matrix.dtype.kind in NUMBERS:
+        if columns is None and self.matrix is not None:
             return self.matrix
         columns = range(self.width) if columns is None else columns
+        stacked = Stacked(tuple(map(self.sound, columns)))
         for column in columns:
             if (kind := self.kind(column)) not in NUMBERS:
                 name = column if self.names is None else repr(self.names[column])
                 what = _NOT_NUMBERS.get(kind, "text, not numbers; convert it, or leave it out")
                 raise InputError(f"{self.place.name}: column {name} holds {what}")
-        return Stacked(tuple(map(self.column, columns)))
+        return stacked
 
 
 def as_table(data: Any, place: Place) -> Table:
@@ -84,7 +97,8 @@ def array_table(array: np.ndarray, place: Place) -> Table:
         array = np.asarray(array)
     if array.dtype.kind == "O":
         return Table(place, len(array), array.shape[1], cache(lambda j: _typed(array[:, j])))
-    return Table(place, len(array), array.shape[1], lambda j: array[:, j], matrix=array)
+    matrix = array if array.dtype.kind in NUMBERS else None
+    return Table(place, len(array), array.shape[1], lambda j: array[:, j], matrix=matrix)
 
 
 def check_dimensions(shape: tuple[int, ...], place: Place) -> None:
@@ -95,10 +109,13 @@ def check_dimensions(shape: tuple[int, ...], place: Place) -> None:
 
 def named_table(columns: Mapping[str, np.ndarray], place: Place) -> Table:
     """Named vectors. A matrix `x` among them gives the columns x1, x2 and so on."""
-    names, vectors = [], []
+    names: list[str] = []
+    vectors, groups = [], {}
     for name, values in columns.items():
         matrix = values[:, None] if values.ndim == 1 else values
         check_dimensions(matrix.shape, Place(f"{place.name}: {name!r}"))
+        if matrix.shape[1] > 1:
+            groups[name] = range(len(names), len(names) + matrix.shape[1])
         for index in range(matrix.shape[1]):
             names.append(name if matrix.shape[1] == 1 else f"{name}{index + 1}")
             vectors.append(_typed(matrix[:, index]))
@@ -109,7 +126,7 @@ def named_table(columns: Mapping[str, np.ndarray], place: Place) -> Table:
                 f"{len(vector)}; give columns of one length"
             )
     n_rows = len(vectors[0]) if vectors else 0
-    return Table(place, n_rows, len(names), vectors.__getitem__, tuple(names))
+    return Table(place, n_rows, len(names), vectors.__getitem__, tuple(names), groups=groups)
 
 
 def _array(data: Any, place: Place) -> np.ndarray:

@@ -1,0 +1,215 @@
+"""Choose the states, inputs and time among a table's columns, alike in every run."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from switchfit.data import columns
+from switchfit.data.clock import start_and_resolution
+from switchfit.data.lazy import Rows, load
+from switchfit.data.run import Run
+from switchfit.data.table import Table
+from switchfit.errors import InputError
+
+MIN_SAMPLES = 2
+MAX_COLUMNS = 1000
+_WIDEST_SHORT_RUN = 20
+
+
+def time_column(table: Table, column: int) -> Rows:
+    """A column that can be read as times."""
+    times = table.sound(column)
+    if table.n_rows and table.kind(column) not in "fiumM":
+        raise InputError(
+            f"{table.place.name}: the times must be numbers, dates or durations, but the first "
+            f"is {str(load(table.column(column)[:1])[0])!r}; convert them"
+        )
+    return times
+
+
+class Selection:
+    """The states and inputs that the first run has, and the finding of them in every run."""
+
+    def __init__(
+        self,
+        first: Table,
+        t: Any,
+        states: tuple[str, ...] | None,
+        inputs: tuple[str, ...] | None,
+        u: Table | None,
+    ) -> None:
+        _check_size(first)
+        self.first, self.first_u = first, u
+        self.chosen, self.chosen_inputs = states, inputs or ()
+        if inputs is None and u is None:
+            self.chosen_inputs = tuple(name for name in first.inputs if name not in (states or ()))
+        self.units: dict[str, tuple[str, str]] = {}
+        names = columns.names_of(first)
+        state_columns, input_columns = self._select(first, self._time(first, t))
+        self.states = names if state_columns is None else tuple(names[j] for j in state_columns)
+        if u is None:
+            self.inputs = tuple(names[j] for j in input_columns)
+        elif u.names is None:
+            self.inputs = columns.numbered("u", u.width)
+        else:
+            self.inputs = tuple(name for j, name in enumerate(u.names) if j != u.index)
+        self._check_names()
+        for j, why in first.remarks.items():
+            if why and states is None and j not in input_columns:
+                message = "%s: the column %r is left out, since %s"
+                logging.getLogger("switchfit").warning(message, first.place.name, names[j], why)
+
+    def _check_names(self) -> None:
+        names = self.states + self.inputs
+        if not self.states:
+            raise InputError(
+                f"{self.first.place.name} has no column left to be a state; its columns are "
+                f"{columns.listing(self.first)}"
+            )
+        if len(names) > MAX_COLUMNS:
+            raise InputError(
+                f"there are {len(names)} states and inputs, and the limit is {MAX_COLUMNS}; "
+                "choose fewer columns"
+            )
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise InputError(
+                f"{self.first.place.name}: two states or inputs are called {twice!r}; "
+                "rename one, or leave it out"
+            )
+
+    def _time(self, table: Table, t: Any) -> int | None:
+        """The column that the times are read from."""
+        if isinstance(t, str):
+            return columns.find(table, t, "the time")
+        if t is not None:
+            return None
+        found = columns.time_candidates(table)
+        if len(found) == 1 and columns.looks_like_day_numbers(table, found[0]):
+            raise InputError(
+                f"{table.place.row(0)}: {columns.names_of(table)[found[0]]!r} looks like dates "
+                "saved as numbers of days; format them as dates, or name the column as the time "
+                "to use it as it is"
+            )
+        if len(found) == 1:
+            return found[0]
+        if not found and table.step is not None:
+            return None
+        if table.names is None:
+            raise InputError(f"{table.place.name} has no times; give the step or the times")
+        raise InputError(
+            f"{table.place.name} has {'several columns' if found else 'no column'} that could "
+            f"be the time among {columns.listing(table)}; name the time column, or give the step"
+        )
+
+    def _select(self, table: Table, time: int | None) -> tuple[list[int] | None, list[int]]:
+        """The columns of the states (None for all) and of the inputs, in the table's own terms."""
+        inputs = columns.find_all(table, self.chosen_inputs, "an input")
+        if self.chosen is not None:
+            return columns.find_all(table, self.chosen, "a state"), inputs
+        if table.names is None and time is None and not inputs:
+            return None, inputs
+        clocks = [j for j in columns.time_candidates(table) if columns.never_falls(table, j)]
+        others = {time, table.index, *inputs, *clocks, *table.remarks}
+        return [j for j in range(table.width) if j not in others], inputs
+
+    def run(self, table: Table, t: Any, u: Table | None) -> Run:
+        """One run, with its columns in the order of the first."""
+        _check_size(table)
+        time = self._time(table, t)
+        states, inputs = self._select(table, time)
+        if self.chosen is None:
+            states = _align(table, states, self.first, self.states)
+        elif len(states or ()) != len(self.states):
+            raise InputError(f"{table.place.name} has other states than {self.first.place.name}")
+        if table.units is not None:
+            self._check_units(table, [*(states or ()), *inputs], time)
+        if time is None and table.blank_line:
+            raise InputError(
+                f"{table.place.name}, line {table.blank_line} has only empty cells, and no time "
+                "column tells if a sample is missing there; remove the line, or write NaN in it"
+            )
+        x = table.numbers(states)
+        given = self._given_inputs(table, u) if u else table.numbers(inputs) if inputs else None
+        names = (self.states, self.inputs)
+        if time is None and (t is None or isinstance(t, float)):
+            return Run(
+                table.n_rows, 0.0, t or table.step, 0.0, table.place, names, x, given, None, None
+            )
+        times = t if time is None else time_column(table, time)
+        origin, start, resolution = _ends(times, table)
+        return Run(
+            table.n_rows, start, None, resolution, table.place, names, x, given, times, origin
+        )
+
+    def _given_inputs(self, table: Table, u: Table) -> Rows | None:
+        if u.n_rows != table.n_rows:
+            raise InputError(
+                f"{u.place.name} has {u.n_rows} rows but {table.place.name} has {table.n_rows}; "
+                "give the inputs at every sample, as (samples, inputs)"
+            )
+        own = None if u.index is None else [j for j in range(u.width) if j != u.index]
+        own = _align(u, own, self.first_u or u, self.inputs)
+        return u.numbers(own) if self.inputs else None
+
+    def _check_units(self, table: Table, used: list[int], time: int | None) -> None:
+        roles = [*zip(map(repr, self.states + self.inputs), used, strict=False), ("the time", time)]
+        for role, column in roles:
+            if column is not None and table.units and (unit := table.units[column]):
+                first_unit, where = self.units.setdefault(role, (unit, table.place.name))
+                if unit != first_unit:
+                    raise InputError(
+                        f"{table.place.name} gives {role} in {unit!r} but {where} gives it in "
+                        f"{first_unit!r}; convert one of them"
+                    )
+
+
+def _align(
+    table: Table, own: list[int] | None, first: Table, wanted: tuple[str, ...]
+) -> list[int] | None:
+    """Put a run's columns in the first run's order: by name if both have names."""
+    count = table.width if own is None else len(own)
+    if table.names is not None and first.names is not None and table is not first:
+        found = [columns.find(table, name, f"a match with {first.place.name}") for name in wanted]
+        if len(set(found)) == len(found) >= count:
+            return found
+    elif count == len(wanted):
+        return own
+    raise InputError(
+        f"{table.place.name} has {count} columns ({columns.listing(table)}) but "
+        f"{first.place.name} has {len(wanted)}; give every run the same columns, or choose them"
+    )
+
+
+def _check_size(table: Table) -> None:
+    name = table.place.name
+    if not table.n_rows or not table.width:
+        raise InputError(f"{name} is empty; give a run of shape (samples, states)")
+    if table.names is None and table.width > max(table.n_rows, _WIDEST_SHORT_RUN):
+        raise InputError(
+            f"{name} has {table.n_rows} rows and {table.width} columns; each row must be a "
+            "sample, so transpose it"
+        )
+    if table.n_rows < MIN_SAMPLES:
+        raise InputError(f"{name} is too short: it has one sample; give a longer run, or none")
+
+
+def _ends(times: Rows, table: Table) -> tuple[Any, float, float]:
+    """The first time in its own type and as a float, and the resolution of the times."""
+    n = table.n_rows
+    if len(times) != n:
+        hint = "; if each row is a state, transpose it" if len(times) == table.width else ""
+        raise InputError(
+            f"t has {len(times)} times but {table.place.name} has {n} rows; give one time for "
+            f"each sample, or the step{hint}"
+        )
+    first, last = load(times[:1])[0], load(times[n - 1 :])[0]
+    if first.dtype.kind in "mM" and np.datetime_data(first.dtype)[0] in ("Y", "M", "generic"):
+        raise InputError(f"{table.place.name}: months and years vary in length; give times in days")
+    for row, time in ((0, first), (n - 1, last)):
+        if not np.isfinite(time):
+            raise InputError(
+                f"{table.place.row(row)}: the time is missing or infinite; remove the row"
+            )
+    return first, *start_and_resolution(first, last, n)
