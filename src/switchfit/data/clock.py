@@ -53,9 +53,8 @@ def start_and_resolution(first: Any, last: Any, n_samples: int) -> tuple[float, 
         return float(first), float(np.spacing(max(abs(first), abs(last))))
     span = abs(float(elapsed(np.array([last]), first)[0]))
     if first.dtype.kind in "mM":
-        unit, count = np.datetime_data(first.dtype)
-        zero = np.zeros((), first.dtype)
-        start, tick = (first - zero) / _SECOND, np.timedelta64(count, unit) / _SECOND
+        zero, one = np.array([0, 1], first.dtype)
+        start, tick = (first - zero) / _SECOND, (one - zero) / _SECOND
     else:
         start, tick = first, 1.0
     rounded = span >= _TICKS_IN_A_ROUNDED_STEP * tick * (n_samples - 1)

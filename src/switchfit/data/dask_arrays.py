@@ -53,14 +53,15 @@ class _Block(Span):
         return self.cache.get(self.key, 0, lambda: _compute(self._graph()))[rows, self.column]
 
     def portable(self) -> "_Block":
-        import dask
+        from dask.core import flatten
 
         part, graph = self, self._graph()
         if self._is_huge():
             graph = graph[self.rows.start : self.rows.stop]
             part = replace(self, rows=range(len(self)), key=(*self.key, self.rows))
-        # Optimising drops the tasks and data of every other block.
-        return replace(part, array=dask.optimize(graph)[0], index=None)
+        tasks = graph.dask.cull(set(flatten(graph.__dask_keys__())))  # drops the other blocks
+        alone = type(graph)(dict(tasks), graph.name, graph.chunks, graph.dtype)
+        return replace(part, array=alone, index=None)
 
 
 def _compute(array: Any) -> np.ndarray:

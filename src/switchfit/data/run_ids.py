@@ -63,7 +63,7 @@ def _stretches(table: Table, column: int) -> tuple[np.ndarray, np.ndarray, list[
         block = load(values[first : start + _SCAN_ROWS])
         changes = np.flatnonzero(np.append(start == 0, block[1:] != block[:-1]))
         ids = [each if labels is None else labels[each] for each in block[changes].tolist()]
-        for row, each in zip(changes, ids, strict=True):
+        for row, each in zip(changes.tolist(), ids, strict=True):
             if each is None or each == "" or each != each:
                 raise InputError(f"{table.place.row(first + row)}: the run is missing; fill it in")
         starts.append(first + changes)

@@ -51,9 +51,11 @@ def as_trajectories(
         raise InputError("X is empty; give at least one run of shape (samples, states)")
     single = single and len(tables) == 1
     times = _per_run_times(t, tables, single)
-    given = None if u is None or input_names is not None else _input_tables(u, tables, single)
-    selection = Selection(tables[0], times[0], chosen, input_names, given and given[0])
-    runs = map(selection.run, tables, times, given or [None] * len(tables))
+    given: Sequence[Table | None] = [None] * len(tables)
+    if u is not None and input_names is None:
+        given = _input_tables(u, tables, single)
+    selection = Selection(tables[0], times[0], chosen, input_names, given[0])
+    runs = map(selection.run, tables, times, given)
     return Trajectories(tuple(runs), selection.states, selection.inputs, single)
 
 

@@ -36,11 +36,8 @@ def moment_kind(cell: str) -> str | None:
 
 def parse_moments(cells: Sequence[str], dated: bool, zoned: bool, day_first: bool) -> np.ndarray:
     """Datetimes (in UTC if `zoned`) or, where the column has no dates, durations."""
-    if dated and not zoned and _ISO_COLUMN.fullmatch("\n".join(cells) + "\n"):
-        try:
-            return np.array(cells, "M8[ns]")
-        except ValueError:
-            pass  # such as 30 February, which the loop below names
+    if dated and (moments := _parse_iso(cells, zoned)) is not None:
+        return moments
     values = {}
     for cell in dict.fromkeys(cells):
         try:
@@ -49,6 +46,20 @@ def parse_moments(cells: Sequence[str], dated: bool, zoned: bool, day_first: boo
             raise BadCell(cells, cell, f"{error}; write times like 2024-01-31T12:00:00") from None
     ticks = np.fromiter(map(values.__getitem__, cells), np.int64, len(cells))
     return ticks.view("M8[ns]" if dated else "m8[ns]")
+
+
+def _parse_iso(cells: Sequence[str], zoned: bool) -> np.ndarray | None:
+    """NumPy's quick parser, for a block of ISO times in one zone; None for any other block."""
+    text, zone = "\n".join(cells) + "\n", re.search(r"(Z|[+-]\d\d:?\d\d)?$", cells[0])
+    suffix = zone[0] if zone else ""
+    if bool(suffix) != zoned or not text.count(suffix + "\n") == text.count("\n") == len(cells):
+        return None
+    if not _ISO_COLUMN.fullmatch(text := text.replace(suffix + "\n", "\n")):
+        return None
+    try:
+        return np.array(text.splitlines(), "M8[ns]") - np.timedelta64(_offset(suffix), "m")
+    except ValueError:  # such as 30 February
+        return None
 
 
 def has_zone(cell: str) -> bool:
