@@ -4,24 +4,34 @@ from switchfit.data.reading import read
 from switchfit.data.run import Trajectories
 from switchfit.errors import FitWarning, InputError
 from switchfit.models.automaton import HybridAutomaton, Transition
+from switchfit.models.linear import FlaggedModel, GuardedModel
 from switchfit.models.storage import load
 from switchfit.models.switched import SwitchedSystem
 from switchfit.ode.estimators import HybridODE, SwitchedODE
 from switchfit.ode.labelling import Labelling
 from switchfit.ode.monitor import label
 from switchfit.ode.report import FitReport
+from switchfit.regression.checker import check_proof
+from switchfit.regression.estimators import FlaggedRegressor, GuardedRegressor
+from switchfit.regression.proof import Proof
 
 __all__ = [
     "FitReport",
     "FitWarning",
+    "FlaggedModel",
+    "FlaggedRegressor",
+    "GuardedModel",
+    "GuardedRegressor",
     "HybridAutomaton",
     "HybridODE",
     "InputError",
     "Labelling",
+    "Proof",
     "SwitchedODE",
     "SwitchedSystem",
     "Trajectories",
     "Transition",
+    "check_proof",
     "label",
     "load",
     "read",

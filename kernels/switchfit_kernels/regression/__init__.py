@@ -1,0 +1,5 @@
+"""Kernels of flagged and guarded regression.
+
+Samples are columns: ``x`` is (inputs, samples) and ``y`` is (outputs, samples). A *choice* holds a
+sample's flags as bits, with bit i set where flag i is -1.
+"""

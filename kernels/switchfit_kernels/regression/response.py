@@ -1,0 +1,61 @@
+"""What a flagged or guarded model gives. Here samples are rows, as users hold them."""
+
+import numpy as np
+
+from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.terms import evaluate_point
+
+
+@lean_kernel
+def _affine(weights: np.ndarray, x: np.ndarray) -> float:
+    """The last weight is the intercept."""
+    total = weights[len(weights) - 1]
+    for j in range(len(weights) - 1):
+        total += weights[j] * x[j]
+    return total
+
+
+@lean_kernel
+def _respond(
+    coef: np.ndarray, guards: np.ndarray, x: np.ndarray, choice: int, out: np.ndarray
+) -> int:
+    for i in range(len(guards)):
+        choice |= (_affine(guards[i], x) < 0.0) << i
+    for o in range(len(out)):
+        total = 0.0
+        for i in range(len(coef)):
+            total += (1 - 2 * (choice << 1 >> i & 1)) * _affine(coef[i, o], x)
+        out[o] = total
+    return choice
+
+
+@lean_kernel
+def respond(
+    coef: np.ndarray, guards: np.ndarray, x: np.ndarray, choices: np.ndarray, out: np.ndarray
+) -> None:
+    """Outputs under `choices`, to which the guards, if there are any, add their own bits."""
+    for t in range(len(x)):
+        choices[t] = _respond(coef, guards, x[t], choices[t], out[t])
+
+
+@kernel
+def run_forward(
+    coef: np.ndarray,
+    guards: np.ndarray,
+    codes: np.ndarray,
+    constants: np.ndarray,
+    sources: np.ndarray,
+    start: int,
+    stop: int,
+    record: np.ndarray,
+) -> None:
+    """Fill the outputs, the first columns of `record`, in rows `start` to `stop` from their past.
+
+    Row j of `sources` is the lag and the column of variable j.
+    """
+    z, slots = np.empty(len(sources)), np.empty(len(codes))
+    for t in range(start, stop):
+        for j in range(len(sources)):
+            z[j] = record[t - sources[j, 0], sources[j, 1]]
+        evaluate_point(codes, constants, z, slots)
+        _respond(coef, guards, slots, np.int64(0), record[t, : coef.shape[1]])

@@ -1,0 +1,66 @@
+"""Flags as users see them, -1 or +1, and as kernels do: one integer a sample, a *choice*."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from switchfit.workers import ordered_map
+from switchfit_kernels.regression.scan import Candidate, scan
+
+Result = TypeVar("Result")
+MAX_FLAGS = 10
+# Multiplications in one kernel call: a few milliseconds, so that threads pay and Ctrl-C answers.
+_CHUNK_EFFORT = 30_000_000
+
+
+def flags_of(choices: np.ndarray, k: int) -> np.ndarray:
+    """The flags (samples, k) that `choices` stand for."""
+    table = 1 - 2 * (np.arange(1 << k)[:, None] >> np.arange(k) & 1)
+    return table.take(choices, axis=0)
+
+
+def choices_of(flags: np.ndarray) -> np.ndarray:
+    """The inverse of `flags_of`."""
+    return (flags < 0) @ (1 << np.arange(flags.shape[1]))
+
+
+def as_columns(rows: np.ndarray, ones: bool = False) -> np.ndarray:
+    """A copy of `rows` with samples in columns, and a last row of ones if asked."""
+    width = rows.shape[1]
+    columns = np.empty((width + ones, len(rows)))
+    for start in range(0, len(rows), 4096):  # in pieces that stay in the cache
+        columns[:width, start : start + 4096] = rows[start : start + 4096].T
+    columns[width:] = 1.0
+    return columns
+
+
+def in_chunks(
+    function: Callable[[slice], Result], count: int, effort: int, n_jobs: int | None
+) -> Iterator[Result]:
+    """`function` of each chunk of `count` samples that cost `effort` each, in order."""
+    size = max(_CHUNK_EFFORT // (effort + 50), 256)
+    chunks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    return ordered_map(function, chunks, n_jobs if len(chunks) > 1 else 1)
+
+
+def best_choices(
+    x: np.ndarray,
+    y: np.ndarray,
+    model: Candidate,
+    *,
+    band: float = 0.0,
+    squared: bool = False,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For samples in columns, the best choices that the guards allow, and their errors."""
+    count = x.shape[1]
+    choices, errors = np.empty(count, np.int64), np.empty(count)
+
+    def scan_chunk(part: slice) -> None:
+        scan(x, y, part.start, model, band, squared, choices[part], errors[part])
+
+    effort = model.coef.size + (len(y) << len(model.coef) + 1)
+    for _ in in_chunks(scan_chunk, count, effort, n_jobs):
+        pass
+    return choices, errors

@@ -1,0 +1,84 @@
+"""What it means for a model to fit within a tolerance, and the defaults that data imply."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from switchfit.models.linear_flags import best_choices
+from switchfit.regression.samples import Samples
+from switchfit_kernels.regression.scan import Candidate
+
+
+class Assessment(NamedTuple):
+    """A model, with each sample's best choice and the least eps at which the sample fits."""
+
+    model: Candidate
+    choices: np.ndarray
+    errors: np.ndarray
+    error: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The samples and the class of models among which to look. `margin` is None without guards."""
+
+    samples: Samples
+    k: int
+    tau: float
+    bound: float
+    margin: float | None
+    noisy_x: bool = False
+
+    @property
+    def guarded(self) -> bool:
+        """Whether flags are the signs of guards."""
+        return self.margin is not None
+
+    @property
+    def band(self) -> float:
+        """How near to a guard either flag may stand."""
+        return (self.margin or 0.0) * self.noisy_x
+
+    def assess(
+        self, model: Candidate, samples: Samples | None = None, clip: bool = True
+    ) -> Assessment:
+        """Bring `model` within the bound and measure it, with rounding counted against it."""
+        samples = samples or self.samples
+        if clip:
+            model = Candidate(np.clip(model.coef, -self.bound, self.bound), model.guards)
+        choices, errors = best_choices(
+            samples.x, samples.y, model, band=self.band, n_jobs=samples.n_jobs
+        )
+        errors -= self.tau
+        with np.errstate(all="ignore"):  # where x = 0, only tau counts
+            errors /= samples.size
+        np.fmax(errors, 0.0, out=errors)
+        return Assessment(model, choices, errors, float(errors.max()))
+
+    def plain_fit(self) -> Assessment:
+        """The plain linear least-squares fit, whose flags change nothing."""
+        return self.assess(self.samples.frame.plain(self.k, self.guarded))
+
+    def default_max_nodes(self) -> int:
+        """A budget that shrinks as nodes get dearer, so that searches take about as long."""
+        width = (self.k + 1) * len(self.samples.x) + 1
+        cost = len(self.samples.y) * (width + 8) ** 2 * (4 + (1 << self.k))
+        return int(_one_digit(min(max(4e9 / cost, 100), 1e6), 1.0))
+
+
+def default_bound(samples: Samples) -> float:
+    """A bound that admits every model whose parts Ai x stay, in rms, under 10 times max |y|."""
+    return _one_digit(
+        15 * samples.y_scale * np.linalg.norm(samples.frame.whiten, axis=0).max(), 1.0
+    )
+
+
+def default_margin(samples: Samples) -> float:
+    """A hundredth of the margin that a plane through evenly spread samples typically keeps."""
+    longest = np.linalg.norm(samples.frame.whiten, axis=0).sum() * samples.x_scale.max()
+    return _one_digit(0.01 / (len(samples) * max(longest, 1.0)), 0.01)
+
+
+def _one_digit(value: float, fallback: float) -> float:
+    return float(f"{value:.1g}") if 0 < value < np.inf else fallback
