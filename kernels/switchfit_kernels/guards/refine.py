@@ -12,6 +12,7 @@ from switchfit_kernels.guards.cost import miss_cost, side_cost, value_at, varian
 from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.least_squares import absorb
 
+_PRIOR = 0.05
 _RIDGE = 1e-12
 _MAX_REWEIGHTINGS = 16
 _MAX_COOLINGS = 30
@@ -22,7 +23,7 @@ _COOLING = 0.6
 def summarise(
     table: np.ndarray, sides: np.ndarray, prior: np.ndarray, contrast: np.ndarray, block: np.ndarray
 ) -> None:
-    """Fill `contrast` and the zeroed `prior`: a factor of all points that weighs as one.
+    """Fill `contrast` and the zeroed `prior`: a factor of all points that weighs very little.
 
     The prior decides what crossings leave open, as a linear discriminant would.
     """
@@ -35,7 +36,7 @@ def summarise(
     upper, lower = (1.0 if above else 0.0), (-1.0 if below else 0.0)
     crossings = max(count - above - below, 1)
     up, down = 1.0 / (above if above else crossings), 1.0 / (below if below else crossings)
-    share = 1.0 / math.sqrt(count)
+    share = _PRIOR / math.sqrt(count)
     for j in range(len(contrast)):
         high = low = square = 0.0
         for row in range(count):
@@ -178,7 +179,7 @@ def refine(
         restrict(prior, columns, factor, block, used)
         smallest(factor, contrast, columns, trial)
         new_missed = _crossing_rows(table, count, columns, trial, block)
-        new_wrong, _ = side_cost(table, sides, columns, trial, cap)
+        new_wrong, depth = side_cost(table, sides, columns, trial, cap)
         gain = missed + wrong - new_missed - new_wrong
         if gain > -1e-3 * undetermined:
             missed, wrong = new_missed, new_wrong
@@ -186,7 +187,7 @@ def refine(
                 weights[j] = trial[j]
         idle = 0 if gain > 0.5 else idle + 1
         separated = new_wrong < 0.5 and (step > 4 or not undetermined)
-        stuck = idle > (2 if wrong > 8 * cap else 8) + 3 * undetermined
+        stuck = idle > (1 if depth > 4.0 * softness else 10)
         if separated or stuck or new_missed >= bound:
             break
         softness *= _COOLING

@@ -8,6 +8,7 @@ from switchfit_kernels.guards.refine import deviation, refine, restrict, smalles
 from switchfit_kernels.jit import kernel, lean_kernel
 
 _SHORTLIST = 3
+_FEW = 3
 _MAX_WORK = 3e6  # flops for trying every set of one size
 
 
@@ -70,7 +71,9 @@ def _shortlist(
         columns[j] = j
     while True:
         restrict(whole, columns, factor, block, np.int64(0))
-        score = 0.5 * freedom * math.log1p(smallest(factor, contrast, columns, weights) / freedom)
+        score = (
+            0.5 * freedom * math.log(smallest(factor, contrast, columns, weights) + 0.01 * freedom)
+        )
         for j in range(len(columns)):
             score += prices[columns[j]]
         for place in range(_SHORTLIST - 1, -1, -1):
@@ -110,7 +113,7 @@ def search(
     whole, scores = np.empty((n_terms, n_terms)), np.empty(_SHORTLIST + 1)
     restrict(prior, every, whole, block, zero)
     smallest(whole, contrast, every, weights)
-    refine(table, sides, prior, contrast, every, weights, cap, 0.0, whole, block)
+    least, _ = refine(table, sides, prior, contrast, every, weights, cap, 0.0, whole, block)
     freedom = 2.0
     for row in range(len(sides)):
         freedom += sides[row] == 0
@@ -118,8 +121,16 @@ def search(
     for size in range(1, n_terms + 1):
         cheapest += prices[size - 1]
         sets *= (n_terms - size + 1) / size
-        if cheapest >= costs[0] + costs[1] + costs[2]:
+        if cheapest + min(least, 0.3 * freedom) >= costs[0] + costs[1] + costs[2]:
             return
+        if size == _FEW + 1 and n_terms > size:
+            # Larger sets are ranked with the weights of a fit that heeds the samples too.
+            smallest(whole, contrast, every, weights)
+            missed, wrong = refine(
+                table, sides, prior, contrast, every, weights, cap, np.inf, whole, block
+            )
+            if missed + wrong - freedom > 0.6 * (costs[1] + costs[2]) > 4 * cap:
+                return  # all the terms together do little better
         stale += 1
         if stale > 8 and size % (size // 4) and size < n_terms:
             continue

@@ -122,7 +122,7 @@ def sampling_odds(labelled: Labelled, time: np.ndarray, error: np.ndarray) -> fl
     density = np.where(widths < 0.5, (near + wrapped) / (math.sqrt(2 * math.pi) * widths), 1.0)
     odds = np.log(_STRAYS + (1 - _STRAYS) * density).sum(1).max()
     on_time = (np.abs(phase) < 3 * widths.max(0)).mean()
-    return float(odds if on_time > 0.6 else min(odds, -10.0))
+    return float(odds if on_time > 0.6 or len(phase) < 6 else min(odds, -10.0))
 
 
 def period_in_steps(labelled: Labelled, time: np.ndarray) -> int:

@@ -86,8 +86,8 @@ def _fit(
         edges, explained = prioritise(firings, edges, labelled.switches.jump[firings.switch])
         guards = _inequalities(firings, edges)
         # Guards that suit the scatter of samples may still fire at some that it left out.
-        missed = _misfires(visits, basis, edges, guards, quiet)
-        if not len(missed):
+        hopeful = explained >= 0.9 * len(firings.switch)
+        if not hopeful or not len(missed := _misfires(visits, basis, edges, guards, quiet)):
             break
         quiet = np.concatenate((quiet, missed))
 

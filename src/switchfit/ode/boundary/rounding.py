@@ -63,6 +63,13 @@ def _bracket_constant(table: np.ndarray, claim: Claim, weights: np.ndarray, free
         9 * variances[count:].sum() < (high - low) ** 2
         and (high - low) ** 2 * precision < 36 + 12 * count
     ):
+        hair = 1e-6 * (high - low)
+        steps = min(
+            (values[count:middle] < hair - low).sum(), (values[middle:] > -high - hair).sum()
+        )
+        # Samples exactly at a round threshold show that it is strict, not that it is elsewhere.
+        if not free and 2 * steps <= count and min(abs(low), abs(high)) < hair:
+            low, high = max(low, -1e4 * hair), min(high, 1e4 * hair)
         weights[0] = simplest_between(weights[0] + low, weights[0] + high)
 
 

@@ -140,12 +140,13 @@ class Task:
         width = len(evidence.degrees)
         ready = [g.weights for g in handy]
         ready += [s * g.weights for g in self.known if len(g.weights) == width for s in (1, -1)]
-        ready = [w for w in ready if (evidence.distances(w, fired) < -NEAR).sum() <= spare]
+        past = self.firings.past(clause.events)
+        ready = [w for w in ready if _holds_at(evidence.distances(w, past), spare)]
         while len(clause.atoms) < MAX_ATOMS:
             wrong = quiet[self.depth(clause.atoms, quiet) > slack]
             if len(wrong) <= spare:
                 return
-            options = [*ready, _threshold(evidence, fired, wrong)]
+            options = [*ready, _threshold(evidence, np.append(fired, past), wrong)]
             excluded = [evidence.distances(w, wrong) < 0 for w in options]
             counts = [int(mask.sum()) for mask in excluded]
             # An atom that is needed anyway costs nothing, so it only has to do nearly as well.
@@ -155,7 +156,7 @@ class Task:
             if pick == len(ready):
                 atom = atom._replace(stated=atom.price)
             if counts[pick] < len(wrong) - spare and pick == len(ready):
-                slanted = fit_guard(evidence, Claim(fired[:0], fired, wrong))
+                slanted = fit_guard(evidence, Claim(fired[:0], past, wrong))
                 if slanted and slanted.violations < 0.5 + spare and _freedom(slanted) < 4:
                     clause.atoms.append(slanted)
                     return
@@ -185,8 +186,8 @@ class Task:
         if others or _assumed(rule.clauses[0]) < 2:
             return False
         on = atom.claim.on
-        near = fit_guard(self.evidence, Claim(on, self.firings.past(on), self.firings.short(on)))
-        return near is not None and _freedom(near) < _freedom(atom)
+        near = Claim(on, self.firings.past(on), self.firings.short(on))
+        return fit_guard(self.evidence, near, bound=atom.missed + atom.price + 8.0) is not None
 
     def merit(self, rule: Rule) -> float:
         """The share of the events that `rule` explains, net of what it assumes."""
@@ -203,10 +204,11 @@ class Task:
         if known and len(claim.on):
             values = evidence.table[claim.rows(), 0] @ np.array(known).T
             misses = np.abs(values[: len(claim.on)]).sum(0)
-            for k in misses.argsort()[:2].tolist():
+            for k in misses.argsort()[:3].tolist():
                 if misses[k] < 0.1 * len(claim.on):
                     sign = 1 if claim.sides() @ values[:, k] > 0 else -1
-                    atom = reuse(evidence, claim, sign * known[k])
+                    # A threshold is likelier to be met again from the same side.
+                    atom = reuse(evidence, claim, sign * known[k])._replace(stated=1.2 - 0.2 * sign)
                     best = atom if best is None or atom.cost < best.cost else best
         if fitted or (best and best.cost < best.price + 0.5 * len(claim.on)):
             return best
@@ -255,6 +257,10 @@ class Task:
         return Rule(
             clauses, strict, score(np.maximum(_SMALL_MISS / self.evidence.blur[rows], NEAR))
         )
+
+
+def _holds_at(distances: np.ndarray, spare: int) -> bool:
+    return (distances < -NEAR).sum() <= spare and 2 * (distances > 0).sum() > len(distances)
 
 
 def _freedom(atom: Guard) -> int:
