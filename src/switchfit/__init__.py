@@ -1,8 +1,10 @@
 """Readable models of switching systems, identified from recorded trajectories."""
 
+from switchfit import datasets, metrics, stencils
 from switchfit.data.reading import read
 from switchfit.data.run import Trajectories
 from switchfit.errors import FitWarning, InputError
+from switchfit.metrics import d_avg, relative_difference
 from switchfit.models.automaton import HybridAutomaton, Transition
 from switchfit.models.linear import FlaggedModel, GuardedModel
 from switchfit.models.storage import load
@@ -32,7 +34,12 @@ __all__ = [
     "Trajectories",
     "Transition",
     "check_proof",
+    "d_avg",
+    "datasets",
     "label",
     "load",
+    "metrics",
     "read",
+    "relative_difference",
+    "stencils",
 ]

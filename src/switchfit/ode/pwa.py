@@ -52,7 +52,7 @@ def infer_by_pwa(
     check_arguments(n_modes, delta)
     rates = estimate_rates(record, steps, eps)
     pool = make_pool(record, basis, rates, eps)
-    _classify(pool, _seeds(pool, rates.segments, random_state))
+    classify(pool, rates.segments, random_state)
     edges = np.flatnonzero(pool.classes[1:] != pool.classes[:-1]) + 1
     pieces = np.column_stack([edges[:-1], edges[1:], pool.classes[edges[:-1]]])
     pieces = pieces[pieces[:, 2] >= 0]
@@ -106,10 +106,10 @@ def _seeds(pool: Pool, spans: np.ndarray, random_state: int) -> Iterator[int]:
                 yield int(seed)
 
 
-def _classify(pool: Pool, seeds: Iterator[int]) -> None:
+def classify(pool: Pool, spans: np.ndarray, random_state: int) -> None:
     """Lines 4 to 22 of Algorithm 4. Dropped seeds leave the pool, so it always ends."""
     label, passes = 0, _MAX_PASSES
-    for seed in seeds:
+    for seed in _seeds(pool, spans, random_state):
         start, stop = extend(pool, seed, _EXTENSION_LIMIT)
         if stop - start < SHORTEST:
             pool.classes[seed] = DROPPED

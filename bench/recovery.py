@@ -1,0 +1,114 @@
+"""The share of seeded random systems and automata that the estimators recover, untuned.
+
+Recovered means the right number of modes, and a d_avg over training and test runs of at most
+1e-6 without noise, or 1e-4 plus the noise level with it. An automaton's d_avg says nothing of its
+transitions, so it must also forecast its test runs from their first 10 samples, with a mean error
+of at most 1e-3 (or 0.05 with noise) of each state's largest magnitude.
+"""
+
+import argparse
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+import switchfit as sf
+
+NOISE = (0.0, 1e-5, 1e-4, 1e-3, 1e-2)
+
+
+class Outcome(NamedTuple):
+    seed: int
+    traits: dict
+    failure: str  # empty where the system was recovered
+
+
+def judge(error, noise):
+    bound = 1e-4 + noise if noise else 1e-6
+    return "" if error <= bound else f"d_avg {error:.1e} > {bound:.1e}"
+
+
+def judge_system(fit, data, noise):
+    return judge(sf.d_avg(fit, data.model, data.train + data.test), noise)
+
+
+def judge_automaton(fit, data, noise):
+    labels, true = np.concatenate(fit.labels_), np.concatenate(data.train_modes)
+    ours = np.array([
+        np.bincount(labels[(true == mode) & (labels >= 0)], minlength=1).argmax()
+        for mode in range(data.model.n_modes)
+    ])  # fmt: skip
+    x, modes = np.concatenate(data.train + data.test), np.concatenate([true, *data.test_modes])
+    rates = fit.model_.predict(x, mode=ours[modes]), data.model.predict(x, mode=modes)
+    if failure := judge(sf.relative_difference(*rates).mean(), noise):
+        return failure
+    t, bound = np.arange(len(data.test[0])) * data.step, 0.05 if noise else 1e-3
+    seen = sf.datasets.add_noise(data.test, noise, 1)
+    made = np.array([fit.forecast(run[:10], t).x for run in seen])
+    error = np.mean(np.abs(made - data.test) / np.abs(data.test).max((0, 1)))
+    return "" if error <= bound else f"forecast error {error:.1e} > {bound:.1e}"
+
+
+def attempt(kind, seed, noise, method):
+    if kind == "systems":
+        data, check = sf.datasets.random_system(seed), judge_system
+        estimator = sf.SwitchedODE(**data.degrees, method=method)
+        traits = {"degree": data.degree, "continuous": data.continuous}
+    else:
+        data, check = sf.datasets.random_automaton(seed), judge_automaton
+        estimator = sf.HybridODE(**data.degrees)
+        resets = any(transition.reset is not None for transition in data.model.transitions)
+        traits = {"resets": resets, "sampled": data.model.sample_time is not None}
+    traits = {
+        "noise": noise,
+        "states": len(data.model.states),
+        "modes": data.model.n_modes,
+    } | traits
+    try:
+        fit = estimator.fit(sf.datasets.add_noise(data.train, noise, seed), data.step)
+        right = fit.n_modes_ == data.model.n_modes
+        return Outcome(seed, traits, check(fit, data, noise) if right else f"{fit.n_modes_} modes")
+    except Exception as error:  # a crash is one more failure to list
+        return Outcome(seed, traits, f"{type(error).__name__}: {error}")
+
+
+def share(outcomes):
+    recovered = sum(not outcome.failure for outcome in outcomes)
+    return f"{recovered}/{len(outcomes)} ({recovered / len(outcomes):.0%})"
+
+
+def report(kind, outcomes):
+    print(f"## Random {kind}: {share(outcomes)} recovered\n\n| By | Recovered |\n|---|---|")
+    for trait in outcomes[0].traits:
+        groups = {value: [] for value in sorted({o.traits[trait] for o in outcomes})}
+        for outcome in outcomes:
+            groups[outcome.traits[trait]].append(outcome)
+        print(f"| {trait} | {'; '.join(f'{k}: {share(group)}' for k, group in groups.items())} |")
+    print()
+    for seed, traits, failure in outcomes:
+        if failure:
+            print(f"- seed {seed} ({', '.join(f'{k} {v}' for k, v in traits.items())}): {failure}")
+    print()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=100, help="how many seeds")
+    parser.add_argument("--kind", choices=["systems", "automata"], help="by default both")
+    parser.add_argument("--noise", type=float, nargs="+", default=NOISE, help="taken in turn")
+    parser.add_argument("--method", default="auto", help="of SwitchedODE")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", sf.FitWarning)
+    seeds, levels = range(options.first, options.first + options.count), options.noise
+    for kind in [options.kind] if options.kind else ["systems", "automata"]:
+        outcomes = [
+            attempt(kind, seed, levels[seed % len(levels)], options.method)
+            for seed in tqdm(seeds, kind, disable=None)
+        ]
+        report(kind, outcomes)
+
+
+if __name__ == "__main__":
+    main()
