@@ -79,7 +79,8 @@ def _derive(
                 _sum_block(fields, mode * n + j, slots, count, total[-1])
                 fresh, kept = total[-1], total[j]
                 for i in range(count):
-                    kept[i] = fresh[i] if modes[i] == mode else kept[i]
+                    new, old = fresh[i], kept[i]  # both loaded, so that no branch is needed
+                    kept[i] = new if modes[i] == mode else old
             done += tally[mode]
     for j in range(n if done else 0):
         kept = total[j]

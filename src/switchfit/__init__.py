@@ -7,6 +7,7 @@ from switchfit.errors import FitWarning, InputError
 from switchfit.metrics import d_avg, relative_difference
 from switchfit.models.automaton import HybridAutomaton, Transition
 from switchfit.models.linear import FlaggedModel, GuardedModel
+from switchfit.models.simulation import Trajectory
 from switchfit.models.storage import load
 from switchfit.models.switched import SwitchedSystem
 from switchfit.ode.estimators import HybridODE, SwitchedODE
@@ -32,6 +33,7 @@ __all__ = [
     "SwitchedODE",
     "SwitchedSystem",
     "Trajectories",
+    "Trajectory",
     "Transition",
     "check_proof",
     "d_avg",

@@ -14,7 +14,10 @@ from switchfit.models.arguments import frozen
 from switchfit.models.continuous import ContinuousModel, Value, check_terms, distinct_names
 from switchfit.models.evaluation import Evaluator, sparse_sums
 from switchfit.models.expressions import Sum
+from switchfit.models.forecasting import Modes
 from switchfit.models.notation import Notation, as_sum
+from switchfit.models.programs import Compiled, compile_model
+from switchfit.models.simulation import Simulator, Start
 from switchfit.models.states import affine_terms, with_dwell
 from switchfit.models.syntax import quote
 from switchfit.models.term_tables import TermTable
@@ -161,6 +164,42 @@ class HybridAutomaton(ContinuousModel):
         rows = self.coefficients.reshape(self.n_modes * len(self.states), len(self.terms))
         no_guards = sparse_sums(self.terms, rows[:0])
         return Evaluator(sparse_sums(self.terms, rows), no_guards, np.empty((0, 3), np.int64))
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        fields = [self.field(mode) for mode in range(self.n_modes)]
+        edges = [(t.source, t.target, self.inequalities(t), t.reset) for t in self.transitions]
+        return compile_model(fields, len(self.inputs), edges=edges, sample_time=self.sample_time)
+
+    def _guards_from(
+        self, mode: int, x: np.ndarray, u: np.ndarray, dwell: float
+    ) -> list[np.ndarray]:
+        """The values of the inequalities of each transition out of `mode`."""
+        values = self.guard_terms.evaluate(np.concatenate([x, u, [dwell]])[:, None].copy())[:, 0]
+        guards = [t.guard for t in self.transitions if t.source == mode and t.guard is not None]
+        return [np.where(guard == 0, 0, values * guard).sum(1) for guard in guards]
+
+    def _start(self, simulator: Simulator, x0: np.ndarray, mode: Any, dwell: float) -> Start:
+        def stays(mode: int) -> bool:
+            guards = self._guards_from(mode, x0, simulator.inputs_at(0), dwell)
+            return not any((values >= 0).all() for values in guards)
+
+        if mode is None:
+            mode = next(filter(stays, range(self.n_modes)), 0) if self.n_modes > 1 else 0
+        return Start(x0, self._mode_index(mode), dwell)
+
+    def _unknown_modes(self, simulator: Simulator) -> Modes:
+        def timers(mode: int, x: np.ndarray, sample: int) -> list[float]:
+            if len(self.variables) - 1 not in self.guard_terms.variables:
+                return []
+            u, span = simulator.inputs_at(sample), simulator.times.elapsed[-1]
+            early, late = (
+                np.concatenate([[], *self._guards_from(mode, x, u, d)]) for d in (0, span)
+            )
+            timed = early != late
+            return np.unique(span * early[timed] / (early - late)[timed]).tolist()
+
+        return Modes(self.n_modes, timers, self.sample_time or 0.0)
 
     def _mode_index(self, mode: Any) -> int:
         if not isinstance(mode, str):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,11 @@ from switchfit.errors import InputError
 from switchfit.models.arguments import columns, frozen, input_rows, numbers
 from switchfit.models.evaluation import Evaluator
 from switchfit.models.expressions import Sum
+from switchfit.models.forecasting import Modes, forecast
 from switchfit.models.notation import Notation, Readable, as_sum, symbols_for
+from switchfit.models.programs import Compiled
+from switchfit.models.signals import Times, make_signal
+from switchfit.models.simulation import RTOL, Simulator, Start, Trajectory
 from switchfit.models.states import derivative_index
 from switchfit.models.storage import Stored
 from switchfit.models.term_tables import TermTable
@@ -175,6 +179,97 @@ class ContinuousModel(Value, Stored):
         if not whole or modes.min(initial=0) < -1 or modes.max(initial=0) >= self.n_modes:
             raise InputError(f"mode must hold {count} whole numbers from -1 to {self.n_modes - 1}")
         return modes
+
+    @cached_property
+    @abstractmethod
+    def _compiled(self) -> Compiled:
+        """The model in the form that the integrator takes."""
+
+    def _simulator(self, t: Any, u: Any, rtol: float, max_steps: int | None) -> Simulator:
+        times = Times.of(t)
+        signal = make_signal(u, self.inputs, self.held, times)
+        return Simulator(self._compiled, times, signal, rtol, max_steps)
+
+    def _start(self, simulator: Simulator, x0: np.ndarray, mode: Any, dwell: float) -> Start:
+        if mode is not None or dwell:
+            raise InputError("a switched system's mode follows from its state; leave out mode")
+        return Start(x0)
+
+    def _unknown_modes(self, simulator: Simulator) -> Modes:
+        return Modes()
+
+    def simulate(
+        self,
+        x0: Any,
+        t: Any,
+        u: Any = None,
+        mode: int | str | None = None,
+        *,
+        dwell: float = 0.0,
+        rtol: float = RTOL,
+        max_steps: int | None = None,
+    ) -> Trajectory:
+        """Integrate from `x0`, locating every event and sliding along guards where that is due.
+
+        Parameters
+        ----------
+        x0 : array (states,), mapping or row of a data frame
+            The full state at ``t[0]``.
+        t : array (samples,)
+            Increasing times or datetimes, at which the state is wanted.
+        u : array or data frame (samples, inputs), one constant row, or callable
+            Inputs on `t`, which are interpolated or held as `held` says; or ``u(time)``.
+        mode : int or str, optional
+            An automaton's mode at ``t[0]``. By default, the first that it would not leave at once.
+        dwell : float
+            How long an automaton has been in that mode.
+        rtol : float
+            The error allowed in one step, relative to each state's size.
+        max_steps : int, optional
+            By default two million, and 40 for each sample.
+
+        Returns
+        -------
+        Trajectory
+            Check its `status`: after an early end, its `x` is NaN.
+        """
+        start = columns(x0, self.states, "x0")
+        if start.size != len(self.states) or not np.isfinite(start).all():
+            raise InputError(f"x0 must be one finite number for each of {list(self.states)}")
+        if not (isinstance(dwell, Real) and 0 <= dwell < np.inf):
+            raise InputError(f"dwell must be a time of at least 0, not {dwell!r}")
+        simulator = self._simulator(t, u, rtol, max_steps)
+        run = simulator.run(self._start(simulator, start.ravel(), mode, dwell))
+        return simulator.trajectory(run, self.states)
+
+    def forecast(
+        self,
+        history: Any,
+        t: Any,
+        u: Any = None,
+        *,
+        rtol: float = RTOL,
+        max_steps: int | None = None,
+    ) -> Trajectory:
+        """Continue a recording, from the state and the mode whose flow fits it best.
+
+        Parameters
+        ----------
+        history : array or data frame (first samples, measured columns)
+            The first samples on `t`. They may be noisy, hold NaN, and contain switches.
+        t, u, rtol, max_steps
+            As in `simulate`. They cover the history too.
+
+        Returns
+        -------
+        Trajectory
+            The measured columns on all of `t`. If the model explains only the end of the history,
+            the samples before that are copied, with the mode -1.
+        """
+        rows = np.atleast_2d(columns(history, self.measured, "history")).astype(np.float64)
+        simulator = self._simulator(t, u, rtol, max_steps)
+        run = forecast(simulator, rows, self.orders, self.noise, self._unknown_modes(simulator))
+        return simulator.trajectory(run, self.measured)
 
     @abstractmethod
     def _headings(self, notation: Notation) -> list[str]:

@@ -13,6 +13,7 @@ from switchfit.models.continuous import ContinuousModel, check_terms
 from switchfit.models.evaluation import Evaluator, sparse_sums
 from switchfit.models.expressions import Sum
 from switchfit.models.notation import Notation, as_sum
+from switchfit.models.programs import Compiled, compile_model
 from switchfit.models.term_tables import TermTable
 from switchfit.models.terms import Terms
 from switchfit.models.trees import checked_tree, leaf_paths, top_down
@@ -94,6 +95,12 @@ class SwitchedSystem(ContinuousModel):
         rows = self.coefficients.reshape(self.n_modes * len(self.states), len(self.terms))
         guards = sparse_sums(self.guard_terms, self.guards)
         return Evaluator(sparse_sums(self.terms, rows), guards, top_down(self.tree))
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        fields = [self.field(mode) for mode in range(self.n_modes)]
+        guards = [as_sum(self.guard_terms, row) for row in self.guards]
+        return compile_model(fields, len(self.inputs), guards, self.tree)
 
     def predict_mode(self, x: Any, u: Any = None, *, n_jobs: int | None = None) -> np.ndarray:
         """The mode at each point, or -1 where a guard is NaN. Arguments are as in `predict`."""
