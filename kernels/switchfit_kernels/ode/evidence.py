@@ -116,51 +116,64 @@ def _update(
 def cluster(data: np.ndarray, precision: np.ndarray, price: float, most: int) -> np.ndarray:
     """Each piece's cluster, named by its first piece, or -1. Destroys `data`.
 
-    Pieces come longest first. One that an earlier cluster predicts joins it at once; at most
-    `most` others then merge, best pair first, while that lowers the cost. A cluster costs `price`.
+    Pieces come longest first. One that an open cluster predicts joins it at once, and any other
+    opens its own. When `most` are open, and at the end, clusters merge, best pair first, while
+    that lowers the cost. A cluster costs `price`.
     """
     count, width = len(data), data.shape[2]
-    posterior = np.empty((most + 1, len(precision), width, width))
-    work, costs, gains = np.empty((2, width, width)), np.empty(most + 1), np.empty((most + 1, most))
-    owner, first = np.empty(count, np.int64), np.empty(most + 1, np.int64)
-    opened, stale = 0, np.zeros(most + 1, np.bool_)
-    for s in range(count):
-        costs[opened], occam = _update(posterior[opened], data[s], precision, work)
-        best, most_gain = -1, _CONFIRMED * occam
-        for c in range(opened):
-            gain = _gain(posterior[c], data[s], costs[c] + costs[opened] + price, precision, work)
-            gains[opened, c] = gain
-            if gain - price > most_gain:
-                best, most_gain = c, gain - price
-        if best >= 0:
-            owner[s], stale[best] = first[best], True
-            for o in range(len(precision)):
-                join(data[owner[s], o], data[s, o], data[owner[s], o], work[1])
-            costs[best] = _update(posterior[best], data[owner[s]], precision, work)[0]
-        elif opened < most:
-            owner[s] = first[opened] = s
-            opened += 1
-        else:
-            owner[s] = -1
+    posterior, work = (
+        np.empty((most + 1, len(precision), width, width)),
+        np.empty((2, width, width)),
+    )
+    costs, gains = np.empty(most + 1), np.empty((most + 1, most + 1))
+    owner, first, stale = (
+        np.empty(count, np.int64),
+        np.empty(most + 1, np.int64),
+        np.empty(most + 1, np.int64),
+    )
+    for c in range(most + 1):
+        first[c] = -1
+    s = opened = 0
+    merging = False
     while True:
         keep, drop, most_gain = -1, -1, 0.0
-        for a in range(opened):
-            for b in range(a):
-                if first[a] < 0 or first[b] < 0:
+        if not merging:
+            drop = 0
+            while first[drop] >= 0:
+                drop += 1
+            first[drop], owner[s], stale[drop] = s, s, 1
+            costs[drop], occam = _update(posterior[drop], data[s], precision, work)
+            most_gain, s, opened = price + _CONFIRMED * occam, s + 1, opened + 1
+        newest = drop
+        for a in range(most + 1):
+            if first[a] < 0 or not (merging or a == newest):
+                continue
+            for b in range(a if merging else most + 1):
+                if first[b] < 0 or b == a:
                     continue
                 if stale[a] or stale[b]:
                     apart = costs[a] + costs[b] + price
-                    gains[a, b] = _gain(posterior[b], data[first[a]], apart, precision, work)
+                    gains[a, b] = gains[b, a] = _gain(
+                        posterior[b], data[first[a]], apart, precision, work
+                    )
                 if gains[a, b] > most_gain:
                     keep, drop, most_gain = b, a, gains[a, b]
-        if keep < 0:
-            return owner
-        for o in range(len(precision)):
-            join(data[first[keep], o], data[first[drop], o], data[first[keep], o], work[1])
-        costs[keep] = _update(posterior[keep], data[first[keep]], precision, work)[0]
-        for s in range(count):
-            if owner[s] == first[drop]:
-                owner[s] = first[keep]
-        first[drop] = -1
-        for c in range(opened):
-            stale[c] = c == keep
+        for c in range(most + 1):
+            if merging or c == newest:
+                stale[c] = 0
+        if keep >= 0:
+            for o in range(len(precision)):
+                join(data[first[keep], o], data[first[drop], o], data[first[keep], o], work[1])
+            costs[keep] = _update(posterior[keep], data[first[keep]], precision, work)[0]
+            for piece in range(s):
+                if owner[piece] == first[drop]:
+                    owner[piece] = first[keep]
+            first[drop], stale[keep], opened = -1, 1, opened - 1
+        if merging and keep < 0:
+            if s == count or opened > most - 4:
+                for piece in range(s, count):
+                    owner[piece] = -1
+                return owner
+            merging = False
+        elif s == count or opened > most:
+            merging = True

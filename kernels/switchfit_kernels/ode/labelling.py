@@ -148,13 +148,14 @@ def place_switches(
     segments: np.ndarray,
     linked: np.ndarray,
     memory: int,
+    inset: int,
     anchors: np.ndarray,
     ends: np.ndarray,
     blur: np.ndarray,
 ) -> float:
     """Move each linked boundary to its most likely step; returns the cost saved.
 
-    For the boundary before each segment, `anchors` gets a sample on either side, `ends`
+    For the boundary before each segment, `anchors` gets a sample `inset` back on either side, `ends`
     (segments, 2, 2, states) their offsets from the true state and the variances of those, and
     `blur` the deviation of the switch time, in steps.
     """
@@ -197,8 +198,7 @@ def place_switches(
             saved += costs[left - first] - costs[found - first]
             blur[s], left, right = math.sqrt(moment / mass), found, found + 1
             segments[s - 1, 1] = segments[s, 0] = right
-        # The step beside the boundary may hide a sliver of the other mode.
-        anchors[s, 0], anchors[s, 1] = max(left - 1, first), min(right + 1, last)
+        anchors[s, 0], anchors[s, 1] = max(left - inset, first), min(right + inset, last)
         for i in range(n):
             for what in range(2):
                 ends[s, 0, what, i] = ahead[anchors[s, 0] - first, what * n + i]

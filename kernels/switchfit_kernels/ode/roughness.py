@@ -25,7 +25,7 @@ def barycentric(t: np.ndarray, start: int, weights: np.ndarray) -> None:
 
 @kernel
 def differences(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
-    """The size of the highest difference of each window of POINTS samples, by its first sample.
+    """The highest difference of each window of POINTS samples, by its first sample.
 
     It is scaled so that white noise keeps its standard deviation.
     """
@@ -37,7 +37,7 @@ def differences(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
             for k in range(count):
                 outer = x[k + 7] - x[k] - 7.0 * (x[k + 6] - x[k + 1])
                 inner = 21.0 * (x[k + 5] - x[k + 2]) - 35.0 * (x[k + 4] - x[k + 3])
-                row[k] = abs(outer + inner) * _UNIT
+                row[k] = (outer + inner) * _UNIT
         return out
     weights = np.empty(POINTS)
     for k in range(count):
@@ -50,7 +50,7 @@ def differences(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
             for j in range(POINTS):
                 total += weights[j] * (z[v, k + j] - z[v, k + 3])
             # A window across two runs has times that repeat.
-            out[v, k] = abs(total) / math.sqrt(norm) if norm < 1e300 else np.inf
+            out[v, k] = total / math.sqrt(norm) if norm < 1e300 else np.inf
     return out
 
 
@@ -63,7 +63,7 @@ def excess_roughness(
         row, band, scale = sizes[v], NOISE_BAND * noise[v], weight[v]
         if scale > 0.0:
             for k in range(len(row)):
-                excess = (row[k] - band) * scale
+                excess = (abs(row[k]) - band) * scale
                 out[k] = excess if excess > out[k] else out[k]
 
 

@@ -20,6 +20,7 @@ from switchfit.ode.steps import Steps, Tolerance, first_tolerance
 # The slacks at which to look for more modes, as shares of the best residual so far.
 _TIGHTENINGS = (1 / 2, 1 / 8, 1 / 40, 1 / 400)
 _EXTRA_MODES = 10
+_TWINS = 3e-3
 
 
 class Modes(NamedTuple):
@@ -39,7 +40,7 @@ def find_modes(steps: Steps, structure: Structure, n_modes: int | None) -> Modes
     if best is not None and not search.clean and len(best.path.segments):
         search = replace(search, tolerance=_coupled(search, best), by_count={})
         best = search.improve(search.settle(best.path.segments))
-    if best is not None and _down_to_noise(search, best):
+    if best is not None and _down_to_noise(search, best) and not _has_twins(search, best):
         return Modes(_with_count(search, best, n_modes), search.tolerance)
     return _with_slack(search, best, n_modes)
 
@@ -95,6 +96,17 @@ def _down_to_noise(search: Search, best: Candidate) -> bool:
     return best.unexplained < 0.05 and best.equations.chi_square.max() < 1.4 + 8 / np.sqrt(rows)
 
 
+def _has_twins(search: Search, best: Candidate) -> bool:
+    """Whether two modes are so alike that they may only be sharing out a smooth error."""
+    profile, (start, stop, modes) = search.steps.profile, best.path.segments.T
+    middles = best.path.residuals[:, :, (start + stop - 1) // 2]
+    own = middles[modes, :, np.arange(len(modes))].T
+    apart = (np.abs(middles - own) * (search.tolerance.noise / profile.pace)[:, None]).max(1)
+    distances = np.eye(best.n_modes) * profile.step
+    np.maximum.at(distances, modes, apart.T)
+    return bool(distances.min() < _TWINS * profile.step)
+
+
 def _with_count(search: Search, best: Candidate, n_modes: int | None) -> Candidate:
     if n_modes is None or best.n_modes == n_modes:
         return best
@@ -143,7 +155,8 @@ def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) 
     turn = 0
     while turn < len(_TIGHTENINGS):
         score, origin, best = min(found.values(), key=lambda entry: entry[0])
-        slack = _TIGHTENINGS[turn] * residual_level(origin, best)
+        missed = min(best.unexplained, 0.1) * profile.pace * (best.unexplained > 0.01)
+        slack = _TIGHTENINGS[turn] * np.maximum(residual_level(origin, best), missed)
         most = max(best.n_modes + _EXTRA_MODES, n_modes or 0)
         search = Search(tight.steps, tight.structure, replace(tight.tolerance, slack=slack), most)
         try:

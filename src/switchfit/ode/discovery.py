@@ -18,8 +18,8 @@ from switchfit_kernels.least_squares import join
 
 MAX_MODES = 24
 _MODE_PRICE = 12.0
-# Below this relative noise, a switch that leaves no kink cannot hide in a flexible fit.
-_CLEAN = 1e-7
+# Briefer visits can be labelled, but a mode that has no other is only a jump in disguise.
+_SHORTEST_DEFINING_VISIT = 7
 _ROUNDS = 6
 
 
@@ -62,9 +62,7 @@ class Search:
     @property
     def clean(self) -> bool:
         """Whether the tolerance is so tight that every switch shows as a kink."""
-        profile = self.steps.profile
-        level = self.tolerance.noise / profile.scale + self.tolerance.slack / profile.pace
-        return bool(level[self.structure.free].max() < _CLEAN)
+        return bool(self.tolerance.clean(self.steps.profile)[self.structure.free].all())
 
     def discover(self, thorough: bool = True) -> Candidate:
         """The best modes that the proposals and, if `thorough`, the moves lead to."""
@@ -101,9 +99,11 @@ class Search:
                 break
             segments = found.path.segments
         assert best is not None
-        used = len(np.unique(best.path.segments[:, 2]))
-        if 0 < used < best.n_modes:
-            return self.settle(best.path.segments, 1)
+        segments, defined = best.path.segments, np.zeros(best.n_modes, bool)
+        shortest = _SHORTEST_DEFINING_VISIT + self.steps.profile.lifting.blur
+        defined[segments[segments[:, 1] - segments[:, 0] >= shortest, 2]] = True
+        if defined.any() and not defined.all():
+            return self.settle(segments[defined[segments[:, 2]]], min(rounds, 2))
         if best.cost < getattr(self.by_count.get(best.n_modes), "cost", np.inf):
             self.by_count[best.n_modes] = best
         return best

@@ -70,6 +70,13 @@ class Study:
             record, labels, n_modes, switches, profile.noise, profile.centre, profile.spread
         )
 
+    def refit(self, summary: Summary) -> Equations:
+        """The final equations, from all the rows."""
+        most = self.tolerance.independent_rows(self.steps.profile)[self.structure.free]
+        excess = np.maximum(np.square(summary.factors[:, :, -1, -1]).sum(0) / most, 1)
+        factors = summary.factors / np.sqrt(excess)[:, None, None]
+        return select_equations(factors, summary.counts, self.structure)
+
     def on(self, sample: Sample, equations: Equations | None = None) -> "Study":
         """Another sample, labelled by the same modes."""
         profile, equations = self.steps.profile, equations or self.equations
@@ -98,9 +105,7 @@ def identify(
     summary = study.surveyor.summarise(
         study.steps, study.path, *study.located, (0, len(study.path.running))
     )
-    refitted = replace(
-        study, equations=select_equations(summary.factors, summary.counts, study.structure)
-    )
+    refitted = replace(study, equations=study.refit(summary))
     vars(refitted)["located"] = study.located
     return refitted, summary
 
@@ -181,7 +186,7 @@ def _surveyed(
         if rival.cost > old.path.cost - _WORTH_A_SURVEY:
             break
         sample, study = larger, new
-    equations = select_equations(summary.factors, summary.counts, study.structure)
+    equations = study.refit(summary)
     switches = study.located[0]
     seen = Counter(zip(switches.source.tolist(), switches.target.tolist(), strict=True))
     return study.on(sample.with_rare(summary.switches, seen), equations), summary

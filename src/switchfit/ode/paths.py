@@ -90,7 +90,11 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
         np.zeros((len(segments), 2), np.int64),
         filter_memory(steps.profile, tolerance),
     )
-    saved = place_switches(residuals, variances, segments, linked, memory, anchors, ends, blur)
+    # The step beside a boundary may hide a sliver of the other mode, and smoothing spreads it.
+    inset = 1 + steps.profile.lifting.blur // 2
+    saved = place_switches(
+        residuals, variances, segments, linked, memory + inset, inset, anchors, ends, blur
+    )
     return Path(
         segments,
         linked,

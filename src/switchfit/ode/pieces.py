@@ -6,8 +6,8 @@ from switchfit.ode.steps import Steps, Tolerance
 from switchfit_kernels.ode.evidence import CELLS_PER_BLOCK, best_cuts, cluster
 
 SHORTEST_PIECE = 4
-_MOST_PIECES = 256
-_MOST_CLUSTERS = 48
+_MOST_PIECES = 1024
+_MOST_CLUSTERS = 40
 _LONGEST_PIECE_IN_BLOCKS = 24
 _CUT_PRICE = 8.0
 _CLUSTER_PRICE = 5.0
@@ -74,8 +74,10 @@ def cluster_pieces(
     segments = np.column_stack([pieces[order, :2], np.arange(len(order))])
     factors = steps.factors(segments, len(order), states, tolerance)[0]
     precision = prior_precision(steps, states)
-    segments[:, 2] = cluster(factors, precision, _CLUSTER_PRICE, min(_MOST_CLUSTERS, len(order)))
-    return by_size(segments[segments[:, 2] >= 0])
+    segments[:, 2] = cluster(factors, precision, _CLUSTER_PRICE, _MOST_CLUSTERS)
+    left = segments[:, 2] < 0
+    segments[left, 2] = len(order) + np.arange(left.sum())
+    return by_size(segments)
 
 
 def by_size(segments: np.ndarray) -> np.ndarray:

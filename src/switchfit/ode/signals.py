@@ -7,6 +7,7 @@ from switchfit_kernels.ode.roughness import POINTS, differences
 
 _PROBES = 1024
 _NOISE_PROBES = 8192
+_BLOCK = 32
 _ROUNDING = 4e-16
 
 
@@ -47,10 +48,13 @@ def duplicates(z: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndar
     return repeated
 
 
-def white_noise(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
+def white_noise(
+    z: np.ndarray, t: np.ndarray, even: bool, caps: np.ndarray | None = None
+) -> np.ndarray:
     """The standard deviation of white noise on each row, from high-order differences.
 
-    Kinks and spikes are outliers among them, and flat stretches say nothing.
+    Kinks and spikes are outliers among them, and flat stretches say nothing. With `caps`, noise
+    that varies along the record, as rounding does, counts near its worst, up to the cap.
     """
     if z.shape[1] > _NOISE_PROBES:
         starts = probes(z.shape[1] - 255, _NOISE_PROBES // 256)
@@ -60,13 +64,25 @@ def white_noise(z: np.ndarray, t: np.ndarray, even: bool) -> np.ndarray:
     if z.shape[1] < POINTS:
         return noise
     moving = (z[:, POINTS - 1 :] != z[:, : 1 - POINTS]) | (z[:, 4:-3] != z[:, : 1 - POINTS])
-    for v, sizes in enumerate(differences(z, t, even)):
-        sizes = sizes[moving[v]]
-        if len(sizes):
-            middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
-            usual = sizes[sizes <= 5.2 * middle]
-            noise[v] = np.sqrt(np.square(usual).mean())
-    return noise
+    signed = differences(z, t, even)
+    every = np.abs(signed)
+    for v in np.flatnonzero(moving.any(1)):
+        sizes = every[v, moving[v]]
+        middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
+        noise[v] = np.sqrt(np.square(sizes[sizes <= 5.2 * middle]).mean())
+    count = signed.shape[1] // _BLOCK
+    if caps is None or not count:
+        return noise
+    blocks = np.sort(every[:, : count * _BLOCK].reshape(len(z), count, _BLOCK))
+    signs = np.signbit(signed[:, : count * _BLOCK]).reshape(blocks.shape)
+    levels = blocks[:, :, _BLOCK // 2] / 0.6745
+    # Differences of noise alternate in sign and fill a block; truncation and kinks do not.
+    alternating = (signs[:, :, 1:] != signs[:, :, :-1]).sum(2) > 0.6 * _BLOCK
+    levels = np.sort(np.where(alternating & (blocks[:, :, _BLOCK // 6] > levels / 20), levels, 0))
+    worst = np.maximum(
+        (levels[:, -1] - 1.5 * noise) / 1.3, levels[:, count * 9 // 10] - 0.7 * noise
+    )
+    return np.maximum(noise, np.minimum(worst, np.maximum(caps, 30 * noise)))
 
 
 def measure_noise(
@@ -78,7 +94,7 @@ def measure_noise(
     differences of ever longer block means stop growing, before the signal takes over.
     """
     floor = _ROUNDING * (np.abs(centre) + 3 * spread) + 1e-150
-    point = np.maximum(white_noise(record.z, record.t, record.even), floor)
+    point = np.maximum(white_noise(record.z, record.t, record.even, 1e-3 * spread), floor)
     lasting, earlier, flattest = point.copy(), point, np.full(len(point), 1.5)
     rising = point > 1e-9 * spread
     z, t, size = record.z, record.t, 1

@@ -15,8 +15,11 @@ from switchfit_kernels.ode.quadrature import choose_rules, describe_steps, integ
 from switchfit_kernels.ode.roughness import POINTS, differences, excess_roughness
 from switchfit_kernels.ode.summaries import SOURCES, summarise
 
-# Derivative errors below this share of the usual derivative count as rounding.
-_RESOLUTION = 1e-9
+# Shares of the usual derivative. Smaller errors never make a mode, since simulators leave as
+# much; and below the finer one, a step gains no further weight in the last fit.
+_RESOLUTION, _FINE_RESOLUTION = 1e-6, 1e-9
+# Below this relative noise, a switch that leaves no kink cannot hide in a flexible fit.
+_CLEAN = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,28 @@ class Tolerance:
     noise: np.ndarray  # white, on the measurement
     coupling: np.ndarray  # the noise that reaches the derivative through the field
     slack: np.ndarray  # smooth error of the derivative, which no mode is expected to explain
+    resolution: float = _RESOLUTION
+
+    @property
+    def fine(self) -> "Tolerance":
+        """The tolerance that gets the most digits out of modes that are already known."""
+        return replace(self, resolution=_FINE_RESOLUTION)
+
+    def clean(self, profile: Profile) -> np.ndarray:
+        """Which states are known so well that every switch shows as a kink."""
+        return self.noise / profile.scale + self.slack / profile.pace < _CLEAN
+
+    def independent_rows(self, profile: Profile) -> np.ndarray:
+        """The most independent values that each state's residuals can be taken for.
+
+        Noise averages out, but truncation and model error are smooth and recur.
+        """
+        smooth = self.slack * profile.step * profile.cell**1.5 > 3 * self.noise
+        return np.where(self.clean(profile), 3.0, np.where(smooth, 100.0, np.inf))
 
     def drift(self, profile: Profile) -> np.ndarray:
         """The weight of each source of drift, as the summary kernels take it."""
-        slack = np.square(self.slack) * profile.cell + np.square(_RESOLUTION * profile.pace)
+        slack = np.square(self.slack) * profile.cell + np.square(self.resolution * profile.pace)
         weights = [np.square(profile.scale), np.square(self.coupling), slack * profile.step]
         return np.ascontiguousarray((weights / np.square(self.noise)).T)
 

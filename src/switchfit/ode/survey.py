@@ -81,7 +81,7 @@ class Surveyor:
         excerpt, rows = steps.excerpt, steps.excerpt.rows
         grid = 1 + np.flatnonzero(np.diff(rows // GRID))
         fitted = _cut(path.segments, grid, own)
-        factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance)
+        factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance.fine)
         holes = grid[:0] if steps.record.even else 1 + np.flatnonzero(np.diff(rows) > 1)
         start, stop, mode = _cut(segments, holes, own).T
         mine = (own[0] <= switches.sample) & (switches.sample < own[1])

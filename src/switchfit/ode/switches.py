@@ -46,7 +46,7 @@ def locate_switches(
     )
     starts = np.ascontiguousarray(record.z.T[anchors])
     starts[:, :, :n] -= path.ends[at, :, 0] * tolerance.noise
-    variances = path.ends[at, :, 1] + tolerance.drift(profile) @ [0, 2 * h * h, 2 * h]
+    variances = path.ends[at, :, 1] + tolerance.fine.drift(profile) @ [0, 2 * h * h, 2 * h]
     deviations = np.sqrt(variances.sum(1)) * tolerance.noise
     field, samples = (*steps.terms.table, coefficients), (record.z, t, profile.held)
     points, rates, results = starts.copy(), np.zeros(starts.shape), np.empty((len(at), 2))
@@ -54,7 +54,7 @@ def locate_switches(
     apart = np.abs(points[:, 0, :n] - points[:, 1, :n])
     moved = (np.abs(rates[:, :, :n]).max(1) * h / profile.scale).max(1, keepdims=True)
     met = apart <= np.maximum(_JUMP_DEVIATIONS * deviations, _SMALLEST_JUMP * moved * profile.scale)
-    jump = ~linked & ~met.all(1)
+    jump = ~met.all(1) & (~linked | (profile.lifting.blur > 0))
     if jump.any():
         middle = np.repeat((left + right)[jump, None] / 2, 2, 1)
         moved_to = starts[jump], rates[jump], results[jump]
