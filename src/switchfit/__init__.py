@@ -5,6 +5,7 @@ from switchfit.data.reading import read
 from switchfit.data.run import Trajectories
 from switchfit.errors import FitWarning, InputError
 from switchfit.metrics import d_avg, relative_difference
+from switchfit.models.arx import ARXModel
 from switchfit.models.automaton import HybridAutomaton, Transition
 from switchfit.models.linear import FlaggedModel, GuardedModel
 from switchfit.models.simulation import Trajectory
@@ -14,11 +15,13 @@ from switchfit.ode.estimators import HybridODE, SwitchedODE
 from switchfit.ode.labelling import Labelling
 from switchfit.ode.monitor import label
 from switchfit.ode.report import FitReport
+from switchfit.regression.arx import SwitchedARX
 from switchfit.regression.checker import check_proof
 from switchfit.regression.estimators import FlaggedRegressor, GuardedRegressor
 from switchfit.regression.proof import Proof
 
 __all__ = [
+    "ARXModel",
     "FitReport",
     "FitWarning",
     "FlaggedModel",
@@ -30,6 +33,7 @@ __all__ = [
     "InputError",
     "Labelling",
     "Proof",
+    "SwitchedARX",
     "SwitchedODE",
     "SwitchedSystem",
     "Trajectories",

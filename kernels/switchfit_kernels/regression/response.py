@@ -48,14 +48,22 @@ def run_forward(
     start: int,
     stop: int,
     record: np.ndarray,
-) -> None:
+    choices: np.ndarray,
+) -> int:
     """Fill the outputs, the first columns of `record`, in rows `start` to `stop` from their past.
 
-    Row j of `sources` is the lag and the column of variable j.
+    Row j of `sources` is the lag and the column of variable j. Returns `stop`, or else the first
+    row whose outputs overflow.
     """
     z, slots = np.empty(len(sources)), np.empty(len(codes))
     for t in range(start, stop):
         for j in range(len(sources)):
             z[j] = record[t - sources[j, 0], sources[j, 1]]
         evaluate_point(codes, constants, z, slots)
-        _respond(coef, guards, slots, np.int64(0), record[t, : coef.shape[1]])
+        out = record[t, : coef.shape[1]]
+        choice = _respond(coef, guards, slots, np.int64(0), out)
+        for o in range(len(out)):
+            if not abs(out[o]) < np.inf:
+                return t
+        choices[t] = choice
+    return stop

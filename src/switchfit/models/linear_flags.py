@@ -1,10 +1,12 @@
 """Flags as users see them, -1 or +1, and as kernels do: one integer a sample, a *choice*."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from numbers import Integral
+from typing import Any, TypeVar
 
 import numpy as np
 
+from switchfit.errors import InputError
 from switchfit.workers import ordered_map
 from switchfit_kernels.regression.scan import Candidate, scan
 
@@ -12,6 +14,18 @@ Result = TypeVar("Result")
 MAX_FLAGS = 10
 # Multiplications in one kernel call: a few milliseconds, so that threads pay and Ctrl-C answers.
 _CHUNK_EFFORT = 30_000_000
+
+
+def whole(value: Any, name: str, least: int, most: float = np.inf, other: str = "") -> int:
+    """`value` as an int in a range; `other` names what else the parameter may be."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        span = f"from {least} to {most}" if most < np.inf else f">= {least}"
+        raise InputError(f"{name} must be {other}a whole number {span}, not {value!r}")
+    return int(value)
 
 
 def flags_of(choices: np.ndarray, k: int) -> np.ndarray:
@@ -35,13 +49,18 @@ def as_columns(rows: np.ndarray, ones: bool = False) -> np.ndarray:
     return columns
 
 
+def chunks(count: int, effort: int) -> list[slice]:
+    """Cut `count` samples that cost `effort` each into the work of one kernel call."""
+    size = max(_CHUNK_EFFORT // (effort + 50), 256)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
 def in_chunks(
     function: Callable[[slice], Result], count: int, effort: int, n_jobs: int | None
 ) -> Iterator[Result]:
-    """`function` of each chunk of `count` samples that cost `effort` each, in order."""
-    size = max(_CHUNK_EFFORT // (effort + 50), 256)
-    chunks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    return ordered_map(function, chunks, n_jobs if len(chunks) > 1 else 1)
+    """`function` of each of the `chunks`, in order."""
+    parts = chunks(count, effort)
+    return ordered_map(function, parts, n_jobs if len(parts) > 1 else 1)
 
 
 def best_choices(

@@ -1,13 +1,13 @@
 """Check the regressors' parameters, and the sizes that they lead to."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from switchfit.errors import InputError
-from switchfit.models.linear_flags import MAX_FLAGS
+from switchfit.models.linear_flags import MAX_FLAGS, whole
 from switchfit.workers import thread_count
 
 MAX_COEFFICIENTS = 2048  # an output has (k + 1) * inputs of them
@@ -15,18 +15,6 @@ MAX_OUTPUTS = 256
 MAX_TREE_COEFFICIENTS, MAX_TREE_OUTPUTS = 256, 64
 MAX_NOISY_INPUTS = 14
 MAX_MAGNITUDE = 1e100
-
-
-def whole(value: Any, name: str, least: int, most: float = np.inf, other: str = "") -> int:
-    """`value` as an int in a range; `other` names what else the parameter may be."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        span = f"from {least} to {most}" if most < np.inf else f">= {least}"
-        raise InputError(f"{name} must be {other}a whole number {span}, not {value!r}")
-    return int(value)
 
 
 def _real(value: Any, name: str, positive: bool, other: str = "") -> float:

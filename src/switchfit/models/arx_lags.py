@@ -1,0 +1,95 @@
+"""Which past samples an ARX model looks at, and the terms that it makes of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from switchfit.errors import InputError
+from switchfit.models.continuous import distinct_names
+from switchfit.models.linear_flags import whole
+from switchfit.models.notation import Notation, symbols_for
+from switchfit.models.terms import Terms, monomials
+
+MAX_LAG, MAX_DEGREE, MAX_TERMS = 10_000, 10, 2047
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Lags:
+    """The regressors of an ARX model. A *record* has the outputs' columns, then the inputs'."""
+
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...]
+    lags: int
+    input_lags: int
+    delay: int
+    degree: int
+
+    def __post_init__(self) -> None:
+        checked = {
+            name: distinct_names(getattr(self, name), name) for name in ("outputs", "inputs")
+        }
+        vars(self).update(checked)
+        distinct_names(self.outputs + self.inputs, "outputs and inputs")
+        for name in ("lags", "input_lags", "delay"):
+            vars(self)[name] = whole(getattr(self, name), name, 0, MAX_LAG)
+        vars(self)["degree"] = whole(self.degree, "degree", 1, MAX_DEGREE)
+        count = self.lags * len(self.outputs) + self.input_lags * len(self.inputs)
+        if not count or (self.inputs and not self.input_lags):
+            raise InputError(f"{'input_lags' if self.inputs else 'lags'} must be at least 1 here")
+        if (terms := comb(count + self.degree, count) - 1) > MAX_TERMS:
+            raise InputError(
+                f"these lags and this degree make {terms} terms, over the limit of {MAX_TERMS}; "
+                "lower lags, input_lags or degree"
+            )
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The lag and the record's column of each variable."""
+        m, shifts = len(self.outputs), range(self.delay, self.delay + self.input_lags)
+        pairs = [(lag, j) for j in range(m) for lag in range(1, self.lags + 1)]
+        pairs += [(lag, m + j) for j in range(len(self.inputs)) for lag in shifts]
+        return np.array(pairs, np.int64)
+
+    @property
+    def memory(self) -> int:
+        """How many samples lie before the first that can be predicted."""
+        return int(self.sources[:, 0].max())
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The variables' monomials, without the constant."""
+        variables = [("variable", j) for j in range(len(self.sources))]
+        return Terms(monomials(variables, self.degree)[1:])
+
+    @property
+    def symbols(self) -> list[str]:
+        """The variables as they are printed, such as ``y[t-1]``."""
+        names = symbols_for(self.outputs + self.inputs)
+        return [f"{names[j]}[t{-lag or ''}]" for lag, j in self.sources.tolist()]
+
+    @property
+    def term_names(self) -> tuple[str, ...]:
+        """The terms as they are printed."""
+        return tuple(map(Notation(self.symbols).term, self.terms.expressions))
+
+    def complete(self, record: np.ndarray) -> np.ndarray:
+        """For each row, whether all the samples that its terms need are present."""
+        count, memory, present = len(record), self.memory, ~np.isnan(record)
+        usable = np.arange(count) >= memory
+        if count > memory and not present.all():
+            for lag, column in self.sources:
+                usable[memory:] &= present[memory - lag : count - lag, column]
+        return usable
+
+    def evaluate(self, record: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The terms (rows, terms) at these rows of `record`."""
+        out, (lags, columns) = np.empty((len(rows), len(self.terms))), self.sources.T
+        width, flat = record.shape[1], record.ravel()
+        offsets = (columns - lags * width)[:, None]
+        for start in range(0, len(rows), _CHUNK):
+            variables = flat.take(rows[start : start + _CHUNK] * width + offsets)
+            out[start : start + _CHUNK] = self.terms.evaluate(variables).T
+        return out
