@@ -24,6 +24,7 @@ from switchfit_kernels.simulation.layout import (
     Signal,
     Work,
 )
+from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import value_and_slope
 from switchfit_kernels.simulation.regions import cross, next_crossing
 from switchfit_kernels.simulation.steps import (
@@ -44,7 +45,7 @@ _HUGE = 1e150
 _MIN_REACH = 0.3
 
 
-@lean_kernel
+@part
 def _write(program: Program, work: Work, out: Output, until: float) -> None:
     """Write the samples up to the time `until`."""
     clock, first = work.clock[0], work.clock[0].written
@@ -77,7 +78,7 @@ def _write(program: Program, work: Work, out: Output, until: float) -> None:
     clock.written = stop
 
 
-@lean_kernel
+@part
 def _log_motion(program: Program, work: Work, log: np.ndarray) -> None:
     """Log a change of mode or of sliding guards. What lasts next to no time is overwritten."""
     clock, code = work.clock[0], float(work.clock[0].mode)
@@ -95,7 +96,7 @@ def _log_motion(program: Program, work: Work, log: np.ndarray) -> None:
         log[last, 1] = code
 
 
-@lean_kernel
+@part
 def _trouble(program: Program, work: Work) -> int:
     """Why not even a step of first order can be taken, or PAUSED if it can."""
     clock, w, status = work.clock[0], work.series, PAUSED
@@ -111,7 +112,7 @@ def _trouble(program: Program, work: Work) -> int:
     return BLOW_UP if clock.crawling > _MAX_CRAWLING_STEPS else status
 
 
-@lean_kernel
+@part
 def _finish_step(
     program: Program, work: Work, out: Output, s: float, end: float, event: int, horizon: float
 ) -> int:
@@ -136,7 +137,7 @@ def _finish_step(
     return ZENO if fire(program, work, event) else PAUSED
 
 
-@lean_kernel
+@part
 def _step(program: Program, work: Work, signal: Signal, out: Output, order: int) -> int:
     """Try one step. Returns PAUSED if there may be another."""
     clock = work.clock[0]

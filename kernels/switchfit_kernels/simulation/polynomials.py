@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.simulation.layout import NEVER
+from switchfit_kernels.simulation.parts import part
 
 
-@lean_kernel
+@part
 def value_and_slope(c: np.ndarray, order: int, s: float) -> tuple[float, float]:
     """The polynomial and its derivative at `s`."""
     value, slope = c[order], 0.0
@@ -18,7 +18,7 @@ def value_and_slope(c: np.ndarray, order: int, s: float) -> tuple[float, float]:
     return value, slope
 
 
-@lean_kernel
+@part
 def first_root(
     c: np.ndarray, order: int, sign: float, offset: float, start: float, stop: float
 ) -> float:
@@ -53,7 +53,7 @@ def first_root(
     return NEVER
 
 
-@lean_kernel
+@part
 def polished(c: np.ndarray, order: int, s: float, start: float) -> float:
     """Move `s`, just past a root that is clear of `start`, back onto the root."""
     value, slope = value_and_slope(c, order, s)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     NO_EVENT,
@@ -12,6 +11,7 @@ from switchfit_kernels.simulation.layout import (
     Program,
     Work,
 )
+from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import first_root, polished
 from switchfit_kernels.simulation.series import weighted
 from switchfit_kernels.simulation.sliding import CAPTURE, LAYER, WEIGHT_SLACK
@@ -20,13 +20,13 @@ _SPIRAL_CROSSINGS = 16
 _MAX_QUIET_CROSSINGS = 100_000
 
 
-@lean_kernel
+@part
 def band(peak: float, slope: float, elapsed: float) -> float:
     """How far past zero a guard must go to count: more than rounding in it, or in the time."""
     return 1e-14 * peak + 4e-16 * abs(slope) * (elapsed + 1) + TINY
 
 
-@lean_kernel
+@part
 def _position(work: Work, index: int) -> int:
     """Where a guard stands among the sliding ones, or -1."""
     for j in range(work.clock[0].n_sliding):
@@ -35,7 +35,7 @@ def _position(work: Work, index: int) -> int:
     return -1
 
 
-@lean_kernel
+@part
 def choose_modes(program: Program, work: Work) -> None:
     """Walk the tree for each corner, and watch the guards on the way."""
     clock, lists = work.clock[0], work.lists
@@ -62,7 +62,7 @@ def choose_modes(program: Program, work: Work) -> None:
     clock.mode = lists[CORNERS, (1 << m) - 1]
 
 
-@lean_kernel
+@part
 def release(work: Work, j: int, above: bool) -> None:
     """Let go of sliding guard j. One that has only just joined stays on the side it was on."""
     clock = work.clock[0]
@@ -74,7 +74,7 @@ def release(work: Work, j: int, above: bool) -> None:
         work.lists[SLIDING, k] = work.lists[SLIDING, k + 1]
 
 
-@lean_kernel
+@part
 def next_crossing(program: Program, work: Work, reach: float) -> tuple[float, int]:
     """The first event up to `reach`: twice its place among the watched, plus 1 if upwards."""
     clock, w, event = work.clock[0], work.series, NO_EVENT
@@ -97,7 +97,7 @@ def next_crossing(program: Program, work: Work, reach: float) -> tuple[float, in
     return reach, event
 
 
-@lean_kernel
+@part
 def cross(program: Program, work: Work, event: int) -> bool:
     """Act on an event of `next_crossing`. Returns whether the motion chatters beyond help.
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.simulation.layout import Program
+from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.terms import (
     ABS,
     ADD,
@@ -27,7 +27,7 @@ from switchfit_kernels.terms import (
 _DRAINED = 1e-14
 
 
-@lean_kernel
+@part
 def evaluate(tape: np.ndarray, w: np.ndarray, column: int) -> None:
     """Run the tape on the values in one column of `w`."""
     for line in range(len(tape)):
@@ -44,7 +44,7 @@ def evaluate(tape: np.ndarray, w: np.ndarray, column: int) -> None:
         w[y, column] = _apply(operation, a, b)
 
 
-@lean_kernel
+@part
 def _chain(w: np.ndarray, a: int, b: int, k: int, last: int) -> float:
     """Coefficient k of the integral of a' b, from the coefficients of a up to `last`."""
     total = 0.0
@@ -53,7 +53,7 @@ def _chain(w: np.ndarray, a: int, b: int, k: int, last: int) -> float:
     return total / k
 
 
-@lean_kernel
+@part
 def _function(operation: int, w: np.ndarray, y: int, a: int, b: int, k: int) -> float:
     """Coefficient k > 0 of row y. Row y + 1 keeps the companion series, one order behind."""
     z, j, total = y + 1, k - 1, 0.0
@@ -87,7 +87,7 @@ def _function(operation: int, w: np.ndarray, y: int, a: int, b: int, k: int) -> 
     return _chain(w, a, z, k, k)
 
 
-@lean_kernel
+@part
 def extend(tape: np.ndarray, w: np.ndarray, k: int) -> None:
     """Coefficient k > 0 of every result on the tape."""
     for line in range(len(tape)):
@@ -107,7 +107,7 @@ def extend(tape: np.ndarray, w: np.ndarray, k: int) -> None:
             w[y, k] = _function(operation, w, y, a, b, k)
 
 
-@lean_kernel
+@part
 def weighted(program: Program, index: int, w: np.ndarray, column: int) -> float:
     """One column of the sum `index`."""
     total, at = 0.0, np.uint64(column)
@@ -116,7 +116,7 @@ def weighted(program: Program, index: int, w: np.ndarray, column: int) -> float:
     return total
 
 
-@lean_kernel
+@part
 def magnitude(program: Program, index: int, w: np.ndarray, column: int) -> float:
     """The size of the parts of the sum `index`, to which its rounding error is proportional."""
     total = 0.0

@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.simulation.layout import (
     BASIS,
     CORNERS,
@@ -22,6 +21,7 @@ from switchfit_kernels.simulation.layout import (
     Program,
     Work,
 )
+from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.series import evaluate, extend, magnitude, weighted
 
 SLIDES = -1
@@ -31,7 +31,7 @@ WEIGHT_SLACK = 1e-10
 CAPTURE, LAYER = 1e-6, 1e-10
 
 
-@lean_kernel
+@part
 def _least_norm(rows: np.ndarray, m: int, width: int, basis: np.ndarray, out: np.ndarray) -> None:
     """The shortest solution of ``rows[:m, :width] @ out = rows[:m, -1]``, dependent rows aside."""
     for i in range(width):
@@ -57,7 +57,7 @@ def _least_norm(rows: np.ndarray, m: int, width: int, basis: np.ndarray, out: np
             out[i] += basis[j, -1] * basis[j, i]
 
 
-@lean_kernel
+@part
 def fill_corners(program: Program, work: Work, column: int) -> None:
     """One column of the field of each corner."""
     count = 1 << work.clock[0].n_sliding
@@ -69,7 +69,7 @@ def fill_corners(program: Program, work: Work, column: int) -> None:
             )
 
 
-@lean_kernel
+@part
 def blend(heap: np.ndarray, weights: np.ndarray, m: int, first: int, column: int) -> None:
     """One column of the blended field, into ``heap[1]``, for series that begin at `first`."""
     for depth in range(m - 1, -1, -1):
@@ -83,7 +83,7 @@ def blend(heap: np.ndarray, weights: np.ndarray, m: int, first: int, column: int
                 heap[node, i, column] = total
 
 
-@lean_kernel
+@part
 def _drift(program: Program, work: Work, k: int) -> None:
     """Set the states' coefficient k + 1 from the blend, and note how far the guards then move."""
     clock, w = work.clock[0], work.series
@@ -96,7 +96,7 @@ def _drift(program: Program, work: Work, k: int) -> None:
         work.matrices[JACOBIAN, j, -1] = -weighted(program, index, w, k + 1) * (k + 1)
 
 
-@lean_kernel
+@part
 def _correct(program: Program, work: Work, k: int) -> None:
     """Change the weights' coefficient k so as to undo the drift."""
     m, change = work.clock[0].n_sliding, work.vectors[SPARE]
@@ -106,7 +106,7 @@ def _correct(program: Program, work: Work, k: int) -> None:
     _drift(program, work, k)
 
 
-@lean_kernel
+@part
 def slide(program: Program, work: Work, k: int) -> None:
     """Coefficient k > 0 of the weights, and k + 1 of the states."""
     fill_corners(program, work, k)
@@ -116,7 +116,7 @@ def slide(program: Program, work: Work, k: int) -> None:
     _correct(program, work, k)
 
 
-@lean_kernel
+@part
 def _gradients(program: Program, work: Work) -> None:
     """The sliding guards' gradients, and a scale for each state and guard that covers rounding."""
     clock, w, n = work.clock[0], work.series, program.n
@@ -130,17 +130,17 @@ def _gradients(program: Program, work: Work) -> None:
             scale[i] = max(scale[i], 0.01 * clock.unit * parts)
         w[i, 1] = scale[i]
         extend(program.tape, w, np.int64(1))
-        w[i, 1] = 0.0
         for j in range(clock.n_sliding):
             index = work.lists[SLIDING, j]
             change = weighted(program, program.guard_sum + index, w, np.int64(1))
             work.matrices[GRADIENT, j, i] = change
             work.guards[index].peak = max(work.guards[index].peak, abs(change))
+        w[i, 1] = 0.0
     for row in range(n + program.n_inputs + 1):
         w[row, 1] = spare[row]
 
 
-@lean_kernel
+@part
 def _project(program: Program, work: Work) -> int:
     """Put the state on the sliding guards; or name one from which it is too far."""
     clock, w, move = work.clock[0], work.series, work.vectors[SPARE]
@@ -163,7 +163,7 @@ def _project(program: Program, work: Work) -> int:
     return SLIDES
 
 
-@lean_kernel
+@part
 def _jacobian(program: Program, work: Work) -> None:
     """How the guards' slopes change with each weight."""
     clock, weights, start = work.clock[0], work.series[program.weight_row :], np.int64(0)
@@ -184,7 +184,7 @@ def _jacobian(program: Program, work: Work) -> None:
             work.matrices[JACOBIAN, j, column] = total * clock.unit
 
 
-@lean_kernel
+@part
 def settle(program: Program, work: Work) -> int:
     """Find the weights at the start of a step. Returns SLIDES, or a guard that must let go."""
     m, weights, start = work.clock[0].n_sliding, work.series[program.weight_row :], np.int64(0)

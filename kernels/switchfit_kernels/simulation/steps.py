@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     PEAK,
@@ -16,6 +15,7 @@ from switchfit_kernels.simulation.layout import (
     Signal,
     Work,
 )
+from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import first_root, value_and_slope
 from switchfit_kernels.simulation.regions import choose_modes, release
 from switchfit_kernels.simulation.series import evaluate, extend, magnitude, weighted
@@ -28,7 +28,7 @@ MAX_REACH = 4.0
 _DEFECT = 1000.0
 
 
-@lean_kernel
+@part
 def load_inputs(program: Program, work: Work, signal: Signal) -> int:
     """The series of the inputs and of the time in the mode. Returns their degree."""
     clock, w, degree = work.clock[0], work.series, 1
@@ -50,7 +50,7 @@ def load_inputs(program: Program, work: Work, signal: Signal) -> int:
     return degree
 
 
-@lean_kernel
+@part
 def begin(program: Program, work: Work) -> None:
     """Choose the motion, and find the values and slopes at the start of the step."""
     clock, w, start = work.clock[0], work.series, np.int64(0)
@@ -81,12 +81,12 @@ def begin(program: Program, work: Work) -> None:
         scale[row] = max(guard.peak, TINY)
 
 
-@lean_kernel
+@part
 def _share(w: np.ndarray, scale: np.ndarray, row: int, k: int) -> float:
     return abs(w[row, k]) / scale[row]
 
 
-@lean_kernel
+@part
 def _tail(program: Program, work: Work, k: int) -> float:
     """The size of coefficient k of all that the step depends on, against their scales."""
     clock, w, scale, total = work.clock[0], work.series, work.vectors[SCALE], 0.0
@@ -99,7 +99,7 @@ def _tail(program: Program, work: Work, k: int) -> float:
     return total
 
 
-@lean_kernel
+@part
 def _widen(c: np.ndarray, order: int, scale: float) -> float:
     """A scale that also covers what starts from zero."""
     for k in range(1, max(order - 6, 1) + 1):
@@ -107,7 +107,7 @@ def _widen(c: np.ndarray, order: int, scale: float) -> float:
     return scale
 
 
-@lean_kernel
+@part
 def expand(program: Program, work: Work, least: int, most: int) -> float:
     """Extend the series to order `most`, or from order `least` until they hold up to s = 1.
 
@@ -145,7 +145,7 @@ def expand(program: Program, work: Work, least: int, most: int) -> float:
     return min(math.exp(exponent), MAX_REACH)
 
 
-@lean_kernel
+@part
 def first_kink(program: Program, work: Work, reach: float) -> float:
     """`reach`, or just past the first point at which a term such as abs(v) changes its formula."""
     order, past = work.clock[0].order, 1e-9
@@ -157,7 +157,7 @@ def first_kink(program: Program, work: Work, reach: float) -> float:
     return reach
 
 
-@lean_kernel
+@part
 def arrives(program: Program, work: Work, s: float) -> bool:
     """Put the variables at `s` in the last column, and say whether they meet the equations.
 
@@ -188,7 +188,7 @@ def arrives(program: Program, work: Work, s: float) -> bool:
     return fits
 
 
-@lean_kernel
+@part
 def track_guards(program: Program, work: Work, s: float) -> None:
     """Note how far the watched guards got from zero in a step up to `s`."""
     clock = work.clock[0]

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     LOOPED,
@@ -17,13 +16,14 @@ from switchfit_kernels.simulation.layout import (
     Program,
     Work,
 )
+from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import first_root, polished, value_and_slope
 from switchfit_kernels.simulation.regions import band
 
 _MAX_RUSHED_TRANSITIONS = 1000
 
 
-@lean_kernel
+@part
 def watch_transitions(program: Program, work: Work) -> None:
     """Watch the guards that lead out of the mode."""
     clock = work.clock[0]
@@ -34,7 +34,7 @@ def watch_transitions(program: Program, work: Work) -> None:
             clock.n_watched += 1
 
 
-@lean_kernel
+@part
 def _rises(c: np.ndarray, order: int, slack: float, s: float, reach: float) -> float:
     """The first time from `s` at which c >= 0. Leaving zero downwards, as after a bounce, is not."""
     value, slope = value_and_slope(c, order, s)
@@ -48,7 +48,7 @@ def _rises(c: np.ndarray, order: int, slack: float, s: float, reach: float) -> f
     return polished(c, order, root, s) if root <= reach else NEVER
 
 
-@lean_kernel
+@part
 def _first_hold(program: Program, work: Work, transition: int, s: float, reach: float) -> float:
     clock = work.clock[0]
     first, stop = program.transitions[transition, 1], program.transitions[transition, 2]
@@ -65,7 +65,7 @@ def _first_hold(program: Program, work: Work, transition: int, s: float, reach: 
     return s
 
 
-@lean_kernel
+@part
 def _first_tick(program: Program, work: Work, transition: int, horizon: float) -> float:
     """The number of the first tick up to the time `horizon` at which `transition` fires."""
     clock, period, target = work.clock[0], program.sample_time, program.transitions[transition, 0]
@@ -80,7 +80,7 @@ def _first_tick(program: Program, work: Work, transition: int, horizon: float) -
     return NEVER
 
 
-@lean_kernel
+@part
 def next_transition(
     program: Program, work: Work, reach: float, horizon: float
 ) -> tuple[float, int]:
@@ -101,7 +101,7 @@ def next_transition(
     return earliest, event
 
 
-@lean_kernel
+@part
 def pass_ticks(program: Program, work: Work, event: int, horizon: float) -> None:
     """Leave behind the ticks of a step; the one at which a transition fired stays open."""
     clock, period = work.clock[0], program.sample_time
@@ -114,7 +114,7 @@ def pass_ticks(program: Program, work: Work, event: int, horizon: float) -> None
     clock.tick = tick
 
 
-@lean_kernel
+@part
 def fire(program: Program, work: Work, transition: int) -> bool:
     """Take a transition at the end of a step. Returns whether transitions pile up (Zeno)."""
     clock, x, target = work.clock[0], work.vectors[STATE], program.transitions[transition, 0]
