@@ -30,30 +30,6 @@ def compare_estimates(
 
 
 @lean_kernel
-def add_samples(
-    codes: np.ndarray,
-    constants: np.ndarray,
-    z: np.ndarray,
-    targets: np.ndarray,
-    start: int,
-    stop: int,
-    factor: np.ndarray,
-    block: np.ndarray,
-) -> None:
-    """Add the rows ``[terms | targets]`` of the samples start:stop to `factor`."""
-    n_terms = factor.shape[0] - targets.shape[0]
-    while start < stop:
-        count = min(block.shape[1], stop - start)
-        evaluate_block(codes, constants, z, start, count, block)
-        for s in range(targets.shape[0]):
-            source, row = targets[s, start:], block[n_terms + s]
-            for i in range(count):
-                row[i] = source[i]
-        absorb(factor, block, count)
-        start += count
-
-
-@lean_kernel
 def reduce_pieces(
     codes: np.ndarray,
     constants: np.ndarray,
@@ -63,7 +39,16 @@ def reduce_pieces(
     factors: np.ndarray,
     block: np.ndarray,
 ) -> None:
-    """Add each piece, a row (start, stop, owner), to the factor of its owner."""
+    """Add ``[terms | targets]`` of each piece (start, stop, owner) to its owner's factor."""
+    n_terms = factors.shape[1] - targets.shape[0]
     for k in range(len(pieces)):
-        factor = factors[pieces[k, 2]]
-        add_samples(codes, constants, z, targets, pieces[k, 0], pieces[k, 1], factor, block)
+        start, stop = pieces[k, 0], pieces[k, 1]
+        while start < stop:
+            count = min(block.shape[1], stop - start)
+            evaluate_block(codes, constants, z, start, count, block)
+            for s in range(targets.shape[0]):
+                source, row = targets[s, start:], block[n_terms + s]
+                for i in range(count):
+                    row[i] = source[i]
+            absorb(factors[pieces[k, 2]], block, count)
+            start += count

@@ -1,20 +1,16 @@
 """A true model with its runs, and measurement noise to put on them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from switchfit.errors import InputError
 from switchfit.models.automaton import HybridAutomaton
+from switchfit.models.simulation import Trajectory
 from switchfit.models.switched import SwitchedSystem
-
-if TYPE_CHECKING:
-    from switchfit.models.simulation import Trajectory
 
 Model = SwitchedSystem | HybridAutomaton
 

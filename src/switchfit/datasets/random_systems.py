@@ -1,10 +1,7 @@
 """Seeded random switched systems, with runs that show all that there is to find."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +9,9 @@ from switchfit.datasets.dataset import Dataset, check_whole, simulate
 from switchfit.datasets.random_fields import Layout, grid_layout, oscillator, tree_layout
 from switchfit.errors import InputError
 from switchfit.metrics import relative_difference
+from switchfit.models.simulation import Trajectory
 from switchfit.models.switched import SwitchedSystem
 from switchfit.models.terms import Terms, monomial_factors, monomials
-
-if TYPE_CHECKING:
-    from switchfit.models.simulation import Trajectory
 
 _MAX_ATTEMPTS = 2000
 _TEST_RUNS, _FEWEST_RUNS, _MOST_RUNS = 2, 4, 16

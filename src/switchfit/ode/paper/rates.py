@@ -126,8 +126,13 @@ def _largest_difference(gap: np.ndarray, size: np.ndarray, kept: np.ndarray) -> 
     return float((gap / np.maximum(size, 1e-300)).max(initial=0.0))
 
 
+def runs_of(mask: np.ndarray) -> np.ndarray:
+    """The start and stop of each run of True. Both ends of `mask` are False."""
+    return (np.flatnonzero(mask[1:] != mask[:-1]) + 1).reshape(-1, 2)
+
+
 def _long_runs(mask: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """The runs of True, longest first and then by their values. Both ends of `mask` are False."""
-    runs = (np.flatnonzero(mask[1:] != mask[:-1]) + 1).reshape(-1, 2)
+    """The runs of True, longest first and then by their values."""
+    runs = runs_of(mask)
     runs = runs[runs[:, 1] - runs[:, 0] >= SHORTEST]
     return runs[np.lexsort((*z[:, runs[:, 0]], runs[:, 0] - runs[:, 1]))]
