@@ -1,6 +1,6 @@
 """Readable models of switching systems, identified from recorded trajectories."""
 
-from switchfit import datasets, metrics, stencils
+from switchfit import datasets, metrics, plot, stencils
 from switchfit.data.reading import read
 from switchfit.data.run import Trajectories
 from switchfit.errors import FitWarning, InputError
@@ -45,6 +45,7 @@ __all__ = [
     "label",
     "load",
     "metrics",
+    "plot",
     "read",
     "relative_difference",
     "stencils",

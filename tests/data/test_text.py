@@ -202,7 +202,7 @@ def test_files_come_in_natural_order_and_match_by_name(save, tmp_path):
 
 def test_files_in_other_units_are_refused(save):
     paths = [save(WITH_UNITS), save(WITH_UNITS.replace("[s]", "[ms]"), "other.csv")]
-    with pytest.raises(sf.InputError, match="the time in 'ms'"):
+    with pytest.raises(sf.InputError, match="'time' in 'ms'"):
         sf.read(paths)
 
 

@@ -1,6 +1,7 @@
 """Recorded runs, as the rest of the package reads them: a chunk of rows at a time."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,10 @@ class Run:
         u = x[:, :0] if self._u is None else self._values(self._u[rows], start, self._names[1])
         return Chunk(x, u, None if self._t is None else self._times(load(self._t[rows]), start))
 
+    def times(self, chunk: Chunk, start: int, rows: np.ndarray) -> np.ndarray:
+        """The times since `start_time` of some rows of the chunk that begins at row `start`."""
+        return (start + rows) * (self.step or 0.0) if chunk.t is None else chunk.t[rows]
+
     def piece(self, start: int, stop: int) -> "Run":
         """A run that pickles small and reads just these rows, under the same row numbers."""
         rows = self._rows(start, stop)
@@ -139,14 +144,24 @@ class Trajectories:
         The names of the columns, in the order in which the runs give them.
     single : bool
         Whether the data were one run rather than a list of runs.
+    time : str or None
+        The name of the column that the times came from.
+    units : mapping of str to str
+        The units that the files give, by column. Dates and durations count in "s".
     """
 
     runs: tuple[Run, ...]
     states: tuple[str, ...]
     inputs: tuple[str, ...]
     single: bool
+    time: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def n_samples(self) -> int:
         """The samples in all runs together."""
         return sum(run.n_samples for run in self.runs)
+
+    def heading(self, name: str) -> str:
+        """A column's name, with the unit that its file gave."""
+        return f"{name} [{self.units[name]}]" if name in self.units else name

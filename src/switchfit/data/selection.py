@@ -46,7 +46,9 @@ class Selection:
             self.chosen_inputs = tuple(name for name in first.inputs if name not in (states or ()))
         self.units: dict[str, tuple[str, str]] = {}
         names = columns.names_of(first)
-        state_columns, input_columns = self._select(first, self._time(first, t))
+        time = self._time(first, t)
+        self.time = None if time is None else names[time]
+        state_columns, input_columns = self._select(first, time)
         self.states = names if state_columns is None else tuple(names[j] for j in state_columns)
         if u is None:
             self.inputs = tuple(names[j] for j in input_columns)
@@ -154,13 +156,18 @@ class Selection:
         return u.numbers(own) if self.inputs else None
 
     def _check_units(self, table: Table, used: list[int], time: int | None) -> None:
-        roles = [*zip(map(repr, self.states + self.inputs), used, strict=False), ("the time", time)]
-        for role, column in roles:
-            if column is not None and table.units and (unit := table.units[column]):
-                first_unit, where = self.units.setdefault(role, (unit, table.place.name))
+        units = [columns.unit_of(table, column) for column in used]
+        given = list(zip(self.states + self.inputs, units, strict=False))
+        if time is not None and self.time is not None:
+            given += [
+                (self.time, "s" if table.kind(time) in "mM" else columns.unit_of(table, time))
+            ]
+        for name, unit in given:
+            if unit:
+                first_unit, where = self.units.setdefault(name, (unit, table.place.name))
                 if unit != first_unit:
                     raise InputError(
-                        f"{table.place.name} gives {role} in {unit!r} but {where} gives it in "
+                        f"{table.place.name} gives {name!r} in {unit!r} but {where} gives it in "
                         f"{first_unit!r}; convert one of them"
                     )
 

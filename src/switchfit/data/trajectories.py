@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from switchfit.data.clock import as_step, is_step
+from switchfit.data.columns import folded, matches
 from switchfit.data.formats import Opener
 from switchfit.data.run import Chunk, Place, Run, Trajectories
 from switchfit.data.run_ids import split_runs
@@ -14,7 +15,7 @@ from switchfit.data.selection import Selection, time_column
 from switchfit.data.table import Table, as_table
 from switchfit.errors import InputError
 
-__all__ = ["Chunk", "Run", "Trajectories", "as_trajectories"]
+__all__ = ["Chunk", "Run", "Trajectories", "as_trajectories", "recordings_for"]
 
 # Many vectors shorter than this are the samples of one run, since none could be fitted alone.
 _SHORTEST_VECTOR_RUN = 10
@@ -55,8 +56,47 @@ def as_trajectories(
     if u is not None and input_names is None:
         given = _input_tables(u, tables, single)
     selection = Selection(tables[0], times[0], chosen, input_names, given[0])
-    runs = map(selection.run, tables, times, given)
-    return Trajectories(tuple(runs), selection.states, selection.inputs, single)
+    runs = tuple(map(selection.run, tables, times, given))
+    units = {name: unit for name, (unit, _) in selection.units.items()}
+    return Trajectories(runs, selection.states, selection.inputs, single, selection.time, units)
+
+
+def measured_by(model: Any) -> tuple[str, ...]:
+    """The recorded columns that a model explains."""
+    return model.measured if hasattr(model, "measured") else model.outputs
+
+
+def recordings_for(model: Any, X: Any, t: Any = None, u: Any = None) -> Trajectories:
+    """Recordings with a model's `measured` columns and `inputs`, in its order.
+
+    Columns are found by name where X has any of the model's names, and otherwise by position.
+    """
+    measured = measured_by(model)
+    if isinstance(X, Trajectories):
+        data = as_trajectories(X, t, u)
+    else:
+        parts, single = _list_runs(X)
+        named = (*measured, *model.inputs, *([t] if isinstance(t, str) else ()))
+        tables = open_tables(parts, "X" if single else "run {}", named)
+        headed = bool(tables and tables[0].names)
+        by_name = headed and any(matches(tables[0], name) for name in measured)
+        data = as_trajectories(
+            tables[0] if single and len(tables) == 1 else tables,
+            t,
+            model.inputs if by_name and u is None else u,
+            states=measured if by_name else None,
+        )
+    for ours, theirs in ((measured, data.states), (model.inputs, data.inputs)):
+        places = {folded(name): j for j, name in enumerate(ours)}
+        moved = any(
+            name != own and places.get(folded(name), j) != j
+            for j, (own, name) in enumerate(zip(ours, theirs, strict=False))
+        )
+        if moved or len(ours) != len(theirs):
+            raise InputError(
+                f"the model takes the columns {list(ours)}, in this order, but got {list(theirs)}"
+            )
+    return data
 
 
 def _is_path(value: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import math
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -25,7 +24,7 @@ from switchfit.workers import progress
 
 MAX_LINE = 1 << 20
 BLOCK_CHARACTERS = 1 << 20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|average|mean):?", re.IGNORECASE)
 _NOTES = re.compile("note|comment|remark|event|marker|label|message|unnamed")
@@ -54,19 +53,14 @@ def read_text(path: Path, decimal: str | None, spool: Spool) -> Table:
 
 
 def _open(path: Path) -> IO[str]:
-    from charset_normalizer import from_bytes
+    import chardet
 
     if not path.is_file():
         raise InputError(f"{path} is not a regular file; save the data to one first")
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
-        start = file.read(1 << 16)
-    # Cutting after an ASCII byte splits no character.
-    whole = start.rstrip(bytes(range(128, 256)))
-    fitting = from_bytes(whole, threshold=math.inf, cp_isolation=_ENCODINGS)
-    encoding = min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
-    encoding = encoding.replace("utf_8", "utf_8_sig")
-    return opener(path, "rt", encoding=encoding, errors="backslashreplace")
+        found = chardet.detect(file.read(1 << 16), include_encodings=_ENCODINGS)
+    return opener(path, "rt", encoding=found["encoding"], errors="backslashreplace")
 
 
 class _Body:
