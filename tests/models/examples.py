@@ -1,5 +1,7 @@
 """Models that several test files use."""
 
+from dataclasses import replace
+
 import switchfit as sf
 
 switched, automaton = sf.SwitchedSystem.from_equations, sf.HybridAutomaton.from_equations
@@ -42,3 +44,15 @@ PUMP = automaton("""
     on -> off when level >= 4 or dwell >= 2.5
     on -> broken unexplained
 """)
+
+HOSTILE_NAMES = [
+    *('"""; import os #', "a\nb", "*/ x /*", "??/", "]]><!--", "back\\", "lambda", "θ [°]"),
+    *("x[0]", "sin", "$\\input{x}%", "\\end{document}", "it's", "`", "dwell", "", "1", "&amp;\x07"),
+]
+
+
+def renamed(model, names):
+    """`model` with its states, inputs and modes named from `names`, in that order."""
+    names = iter(names)
+    fields = [field for field in ("states", "inputs", "mode_names") if hasattr(model, field)]
+    return replace(model, **{f: tuple(next(names) for _ in getattr(model, f)) for f in fields})

@@ -12,6 +12,7 @@ import numpy as np
 from switchfit.errors import InputError
 from switchfit.models.arguments import columns, frozen, input_rows, numbers
 from switchfit.models.evaluation import Evaluator
+from switchfit.models.export.methods import Exports
 from switchfit.models.expressions import Sum
 from switchfit.models.forecasting import Modes, forecast
 from switchfit.models.notation import Notation, Readable, as_sum, symbols_for
@@ -56,7 +57,7 @@ def check_terms(terms: Terms, n_variables: int, argument: str) -> None:
         raise InputError(f"{argument} lists a term twice")
 
 
-class ContinuousModel(Value, Stored):
+class ContinuousModel(Value, Exports, Stored):
     """The common part of `SwitchedSystem` and `HybridAutomaton`."""
 
     states: tuple[str, ...]

@@ -37,6 +37,13 @@ class Stored(ABC):
         document = {"format": FORMAT, "version": VERSION, "kind": self.kind, **self.to_dict()}
         write_text(path, json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
+    def export(self, path: PathLike, format: str | None = None) -> None:
+        """Only continuous-time models export; anything else raises `InputError`."""
+        raise InputError(
+            "only a switched system or a hybrid automaton can be exported; "
+            f"save this {type(self).__name__} as JSON, or use its arrays"
+        )
+
 
 def load(path: PathLike) -> Any:
     """Read the model or proof that `save` wrote to `path`."""

@@ -1,0 +1,18 @@
+"""Compile the kernels that continuous-time models use."""
+
+import numpy as np
+
+from switchfit.models.automaton import HybridAutomaton
+
+
+def warm_up() -> None:
+    """Compile, or load from the cache, all that `predict`, `simulate` and `forecast` call."""
+    model = HybridAutomaton.from_equations("""
+        inputs: u
+        mode up: x' = u
+        mode down: x' = -u
+        up -> down when x >= 1
+    """)
+    t = np.arange(4.0)
+    model.predict(t, t, "up")
+    model.simulate([0.0], t, t)
