@@ -4,6 +4,8 @@ Recovered means the right number of modes, and a d_avg over training and test ru
 1e-6 without noise, or 1e-4 plus the noise level with it. An automaton's d_avg says nothing of its
 transitions, so it must also forecast its test runs from their first 10 samples, with a mean error
 of at most 1e-3 (or 0.05 with noise) of each state's largest magnitude.
+
+Develop on the seeds from 0. Report on those from 1,000,000 (--report), and do not study them.
 """
 
 import argparse
@@ -16,21 +18,36 @@ from tqdm import tqdm
 import switchfit as sf
 
 NOISE = (0.0, 1e-5, 1e-4, 1e-3, 1e-2)
+REPORTING_SEEDS = 1_000_000
 
 
 class Outcome(NamedTuple):
     seed: int
     traits: dict
-    failure: str  # empty where the system was recovered
+    cause: str  # empty where the system was recovered
+    detail: str
+    warned: bool
 
 
-def judge(error, noise):
-    bound = 1e-4 + noise if noise else 1e-6
-    return "" if error <= bound else f"d_avg {error:.1e} > {bound:.1e}"
+def exceeds(cause, measure, error, bound):
+    return None if error <= bound else (cause, f"{measure} {error:.1e} > {bound:.1e}")
+
+
+def d_avg_bound(noise):
+    return 1e-4 + noise if noise else 1e-6
 
 
 def judge_system(fit, data, noise):
-    return judge(sf.d_avg(fit, data.model, data.train + data.test), noise)
+    """None, or the cause of the failure and its details."""
+    x = np.concatenate(data.train + data.test)
+    true, bound = data.model.predict(x), d_avg_bound(noise)
+    each_mode = [
+        sf.relative_difference(fit.model_.predict(x, mode=mode), true)
+        for mode in range(fit.n_modes_)
+    ]
+    # If choosing each sample's best mode would meet the bound, the guards are to blame.
+    cause = "guards" if np.min(each_mode, 0).mean() <= bound else "equations"
+    return exceeds(cause, "d_avg", sf.d_avg(fit, data.model, x), bound)
 
 
 def judge_automaton(fit, data, noise):
@@ -41,13 +58,14 @@ def judge_automaton(fit, data, noise):
     ])  # fmt: skip
     x, modes = np.concatenate(data.train + data.test), np.concatenate([true, *data.test_modes])
     rates = fit.model_.predict(x, mode=ours[modes]), data.model.predict(x, mode=modes)
-    if failure := judge(sf.relative_difference(*rates).mean(), noise):
+    error = sf.relative_difference(*rates).mean()
+    if failure := exceeds("equations", "d_avg", error, d_avg_bound(noise)):
         return failure
     t, bound = np.arange(len(data.test[0])) * data.step, 0.05 if noise else 1e-3
     seen = sf.datasets.add_noise(data.test, noise, 1)
     made = np.array([fit.forecast(run[:10], t).x for run in seen])
     error = np.mean(np.abs(made - data.test) / np.abs(data.test).max((0, 1)))
-    return "" if error <= bound else f"forecast error {error:.1e} > {bound:.1e}"
+    return exceeds("transitions", "forecast error", error, bound)
 
 
 def attempt(kind, seed, noise, method):
@@ -65,16 +83,22 @@ def attempt(kind, seed, noise, method):
         "states": len(data.model.states),
         "modes": data.model.n_modes,
     } | traits
-    try:
-        fit = estimator.fit(sf.datasets.add_noise(data.train, noise, seed), data.step)
-        right = fit.n_modes_ == data.model.n_modes
-        return Outcome(seed, traits, check(fit, data, noise) if right else f"{fit.n_modes_} modes")
-    except Exception as error:  # a crash is one more failure to list
-        return Outcome(seed, traits, f"{type(error).__name__}: {error}")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", sf.FitWarning)
+        try:
+            fit = estimator.fit(sf.datasets.add_noise(data.train, noise, seed), data.step)
+            if extra := fit.n_modes_ - data.model.n_modes:
+                failure = f"too {'many' if extra > 0 else 'few'} modes", f"found {fit.n_modes_}"
+            else:
+                failure = check(fit, data, noise)
+        except Exception as error:  # a crash is one more failure to list
+            failure = type(error).__name__, str(error)
+    warned = any(each.category is sf.FitWarning for each in caught)
+    return Outcome(seed, traits, *(failure or ("", "")), warned)
 
 
 def share(outcomes):
-    recovered = sum(not outcome.failure for outcome in outcomes)
+    recovered = sum(not outcome.cause for outcome in outcomes)
     return f"{recovered}/{len(outcomes)} ({recovered / len(outcomes):.0%})"
 
 
@@ -85,23 +109,26 @@ def report(kind, outcomes):
         for outcome in outcomes:
             groups[outcome.traits[trait]].append(outcome)
         print(f"| {trait} | {'; '.join(f'{k}: {share(group)}' for k, group in groups.items())} |")
-    print()
-    for seed, traits, failure in outcomes:
-        if failure:
-            print(f"- seed {seed} ({', '.join(f'{k} {v}' for k, v in traits.items())}): {failure}")
+    for cause in sorted({outcome.cause for outcome in outcomes} - {""}):
+        failed = [outcome for outcome in outcomes if outcome.cause == cause]
+        print(f"\n### {cause}: {len(failed)}\n")
+        for seed, traits, _, detail, warned in failed:
+            described = ", ".join(f"{k} {v}" for k, v in traits.items())
+            print(f"- seed {seed} ({described}): {detail}{'; warned' if warned else ''}")
     print()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--report", action="store_true", help="use the held-out seeds")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--kind", choices=["systems", "automata"], help="by default both")
     parser.add_argument("--noise", type=float, nargs="+", default=NOISE, help="taken in turn")
     parser.add_argument("--method", default="auto", help="of SwitchedODE")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", sf.FitWarning)
-    seeds, levels = range(options.first, options.first + options.count), options.noise
+    first = options.first + options.report * REPORTING_SEEDS
+    seeds, levels = range(first, first + options.count), options.noise
     for kind in [options.kind] if options.kind else ["systems", "automata"]:
         outcomes = [
             attempt(kind, seed, levels[seed % len(levels)], options.method)

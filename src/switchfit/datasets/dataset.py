@@ -14,6 +14,9 @@ from switchfit.models.switched import SwitchedSystem
 
 Model = SwitchedSystem | HybridAutomaton
 
+# Far more than a bounded run takes. A random run that escapes may spin ever faster.
+_MAX_STEPS = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -70,7 +73,8 @@ def simulate(
     model: Model, start: Any, step: float, n_steps: int, mode: int | None = None
 ) -> Trajectory:
     """One run, as accurate as double precision allows."""
-    return model.simulate(start, np.arange(n_steps + 1) * step, mode=mode, rtol=1e-13)
+    t = np.arange(n_steps + 1) * step
+    return model.simulate(start, t, mode=mode, rtol=1e-13, max_steps=_MAX_STEPS)
 
 
 def check_whole(name: str, value: int | None, lowest: int, highest: float = np.inf) -> None:
