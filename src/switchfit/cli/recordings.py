@@ -82,9 +82,8 @@ def simulate(
             errors = dict(zip(measured_by(loaded), result.errors().tolist(), strict=True))
             runs.append((source.place.name, times, result.simulated, errors))
     elif start and until is not None and not files:
-        trajectory = _from_start(
-            loaded, start, _grid(until, step or getattr(loaded, "step", None)), mode
-        )
+        grid = _grid(until, getattr(loaded, "step", None) if step is None else step)
+        trajectory = _from_start(loaded, start, grid, mode)
         runs.append(("the run", trajectory.t, trajectory, None))
     else:
         raise BadParameter("give either recordings, or --start and --until")

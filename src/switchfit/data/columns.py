@@ -143,6 +143,13 @@ def looks_like_day_numbers(table: Table, column: int) -> bool:
     return not unit_of(table, column) and 30_000 < first[0] < 60_000 and first[-1] - first[0] < 1
 
 
+def mode_columns(table: Table) -> list[int]:
+    """The columns that number the modes, as in what `switchfit simulate` writes."""
+    named = [j for j, name in enumerate(table.names or ()) if folded(name) == "mode"]
+    numeric = [j for j in named if table.kind(j) in "fiu" and j not in table.remarks]
+    return [j for j in numeric if not (load(table.column(j)[:_ROWS_TO_JUDGE]) % 1 > 0).any()]
+
+
 def never_falls(table: Table, column: int) -> bool:
     """Whether a column runs like a clock, and so is no state."""
     if table.kind(column) not in "fiu":

@@ -99,7 +99,10 @@ class Selection:
         if not found and table.step is not None:
             return None
         if table.names is None:
-            raise InputError(f"{table.place.name} has no times; give the step or the times")
+            raise InputError(
+                f"{table.place.name} has no times; give the step, the times, or the column that "
+                "holds them (without a header, columns are called x1, x2 and so on)"
+            )
         raise InputError(
             f"{table.place.name} has {'several columns' if found else 'no column'} that could "
             f"be the time among {columns.listing(table)}; name the time column, or give the step"

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from switchfit.data.clock import as_step, is_step
-from switchfit.data.columns import folded, matches
+from switchfit.data.columns import folded, matches, mode_columns
 from switchfit.data.formats import Opener
 from switchfit.data.run import Chunk, Place, Run, Trajectories
 from switchfit.data.run_ids import split_runs
@@ -145,9 +146,9 @@ def open_tables(
     for index, part in enumerate(parts):
         if _is_path(part):
             opener = opener or Opener(wanted, decimal)
-            tables += [
-                each for file in opener.tables(part) for each in split_runs(file, run, wanted)
-            ]
+            for file in opener.tables(part):
+                modes = dict.fromkeys(mode_columns(file), "it numbers modes")
+                tables += split_runs(replace(file, remarks={**file.remarks, **modes}), run, wanted)
         else:
             table = as_table(part, Place(name.format(index)))
             tables += [table] if run is None else split_runs(table, run, wanted)

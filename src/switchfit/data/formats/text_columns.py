@@ -18,6 +18,7 @@ from switchfit.data.formats.cells import (
     starts_as_number,
 )
 from switchfit.data.lazy import Joined, Rows, load
+from switchfit.data.run_ids import MAX_RUNS
 
 _EXACT_DIGITS = 15
 
@@ -101,6 +102,9 @@ class Words(Column):
 
     def add(self, cells: Sequence[str], lines: Sequence[int]) -> None:
         labels = self.labels
+        if len(labels) > MAX_RUNS:  # too many to name runs, so spend no memory on them
+            self.parts.append(np.broadcast_to(np.int32(0), len(cells)))
+            return
         code = {cell: labels.setdefault(cell.strip(), len(labels)) for cell in dict.fromkeys(cells)}
         codes = np.fromiter(map(code.__getitem__, cells), np.int32, len(cells))
         counts = np.bincount(codes)
