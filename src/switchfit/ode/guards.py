@@ -7,6 +7,7 @@ import numpy as np
 from switchfit.ode.basis import Basis
 from switchfit.ode.boundary.evidence import (
     MAX_GUARDS,
+    SHARPEST,
     Evidence,
     doubtful_spans,
     outside,
@@ -140,7 +141,8 @@ def _survey(
     points = np.concatenate((before + 0.5 * leap, record.z.T[index]))
     errors, drift = np.empty(points.shape), np.zeros(points.shape)
     errors[:size], errors[size:] = switches.state_error[chosen] + 0.3 * abs(leap), labelled.noise
-    drift[:size] = switches.rate_before[chosen] * switches.time_error[chosen, None]
+    vagueness = np.maximum(switches.time_error[chosen, None], SHARPEST * record.step)
+    drift[:size] = switches.rate_before[chosen] * vagueness
     evidence = tabulate(basis.plain, basis.degrees, labelled.spread, points, errors, drift)
     return _Survey(evidence, modes, borders)
 

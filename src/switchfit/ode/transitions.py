@@ -82,8 +82,9 @@ def _fit(
     for _ in range(3):
         firings = gather(visits, basis, sides, moments, quiet)
         edges, cost = _edges(firings)
-        unexplained = firings.pairs.keys() - {edge[:2] for edge in edges}
-        edges, explained = prioritise(firings, edges, labelled.switches.jump[firings.switch])
+        edges, explained, unexplained = prioritise(
+            firings, edges, labelled.switches.jump[firings.switch]
+        )
         guards = _inequalities(firings, edges)
         # Guards that suit the scatter of samples may still fire at some that it left out.
         hopeful = explained >= 0.9 * len(firings.switch)
@@ -99,7 +100,7 @@ def _fit(
         cost += reset_cost
         if reset is not None or edge.source != edge.target:
             transitions.append(Transition(*edge[:2], guard if timed else guard[:, :-1], reset))
-    for pair in sorted(unexplained):
+    for pair in unexplained:
         which = firings.switch[firings.pairs[pair]]
         reset, reset_cost = _reset(visits, basis, sides, moments, which, None)
         cost += reset_cost
@@ -129,11 +130,28 @@ def _edges(firings: Firings) -> tuple[list[Edge], float]:
             for k, atom in enumerate(edge.clause.atoms)
             if firings.evidence_for(atom.weights) is evidence
         ]
-        joint, homes = pool(evidence, [atoms[k] for atoms, k in places])
+        joint, homes = pool(evidence, [atoms[k] for atoms, k in places], firings.sampled)
         for (atoms, k), (home, sign) in zip(places, homes, strict=True):
             atoms[k] = joint[home] if sign > 0 else joint[home].flipped()
         cost += sum(guard.cost for guard in joint)
-    return edges, cost
+    distinct: dict[tuple[int, int, frozenset[bytes]], Edge] = {}
+    for edge in edges:
+        if _is_void(firings, edge.clause.atoms):
+            continue
+        atoms = frozenset(atom.weights.tobytes() for atom in edge.clause.atoms)
+        first = distinct.setdefault((edge.source, edge.target, atoms), edge).clause
+        if first is not edge.clause:
+            first.events = np.union1d(first.events, edge.clause.events)
+    return list(distinct.values()), cost
+
+
+def _is_void(firings: Firings, atoms: list[Guard]) -> bool:
+    """Whether `atoms` hold only on a boundary, or hold on entry to the mode whatever the state."""
+    sides = {(atom.key, atom.sign) for atom in atoms}
+    return any((key, -sign) in sides for key, sign in sides) or all(
+        firings.is_timed(atom.weights) and atom.sign < 0 and not atom.weights[1:-1].any()
+        for atom in atoms
+    )
 
 
 def _inequalities(firings: Firings, edges: list[Edge]) -> list[np.ndarray]:

@@ -11,6 +11,9 @@ from switchfit_kernels.guards import cost, signs
 
 # Samples within this many standard deviations of a switch's time may have either label.
 DOUBT = 3.0
+# No crossing is trusted to less than this share of a step. On clean data the stated errors leave
+# out those of interpolation, and spurious terms would be bought to fit the difference.
+SHARPEST = 1e-3
 MAX_GUARDS = 62  # one bit each in a signature
 _MAX_TABLE = 4_000_000
 _NUDGE = 1e-4

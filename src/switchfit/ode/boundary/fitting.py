@@ -13,6 +13,7 @@ from switchfit_kernels.guards.search import search
 
 # A crossing within this many standard deviations of a guard lies on it.
 NEAR = 5.0
+CLEAR = 3.0  # the nats of one sample that is clearly on the wrong side, at the least
 _PRICE_OF_A_DEGREE = 1.5
 _SEARCH_CROSSINGS = 48
 _SEARCH_SAMPLES = 384
@@ -65,6 +66,11 @@ class Guard(NamedTuple):
     def cost(self) -> float:
         """The length of the whole description."""
         return self.stated + self.missed + self.wrong
+
+    @property
+    def freedom(self) -> int:
+        """The number of coefficients, less one for the scale."""
+        return int(np.count_nonzero(self.weights)) - 1
 
     @property
     def violations(self) -> float:
@@ -141,6 +147,14 @@ def fit_guard(
     return guard if guard.cost < bound else None
 
 
+def fit_threshold(evidence: Evidence, claim: Claim, column: int) -> Guard:
+    """The best lower bound on the term `column`, for a claim that has crossings."""
+    price, weights = evidence.price(claim.on), np.zeros(len(evidence.degrees))
+    weights[0], weights[column] = -np.median(evidence.table[claim.on, 0, column]), 1.0
+    missed, wrong, _ = Problem(evidence.table[claim.rows()], claim.sides(), price).refine(weights)
+    return Guard(claim, weights, price, price, missed, wrong)
+
+
 def reuse(evidence: Evidence, claim: Claim, weights: np.ndarray, price: float = 0.0) -> Guard:
     """A guard that is known already, and so costs only its name, applied to `claim`."""
     price, columns = price or evidence.price(claim.on), weights.nonzero()[0]
@@ -149,9 +163,12 @@ def reuse(evidence: Evidence, claim: Claim, weights: np.ndarray, price: float = 
     return Guard(claim, weights, price, 1.0, *costs)
 
 
-def pool(evidence: Evidence, guards: list[Guard]) -> tuple[list[Guard], list[tuple[int, int]]]:
+def pool(
+    evidence: Evidence, guards: list[Guard], bracketed: bool = False
+) -> tuple[list[Guard], list[tuple[int, int]]]:
     """Join guards that are cheaper to describe as one.
 
+    Where crossings are only `bracketed` by samples, no sample may be given up for that.
     Returns the joint guards and, for each given guard, its index among them and its sign.
     """
     if len(guards) < 2:
@@ -169,9 +186,10 @@ def pool(evidence: Evidence, guards: list[Guard]) -> tuple[list[Guard], list[tup
             other = joint[place]
             claim = other.claim + (guard.claim if sign > 0 else -guard.claim)
             # At the price of the better known guard, so that costs compare.
-            stated = guard.stated + (other.price - guard.price) * _freedom(guard)
+            stated = guard.stated + (other.price - guard.price) * guard.freedom
             bound = other.cost + max(stated, 0.0) + guard.missed + guard.wrong
-            if (both := fit_guard(evidence, claim, other.price, bound)) is not None:
+            both = fit_guard(evidence, claim, other.price, bound)
+            if both and not (bracketed and both.wrong > other.wrong + guard.wrong + CLEAR):
                 joint[place] = both
                 break
         else:
@@ -192,10 +210,6 @@ def _join_copies(evidence: Evidence, copies: list[Guard]) -> Guard:
     return (len(claim.on) and fit_guard(evidence, claim)) or first._replace(claim=claim)
 
 
-def _freedom(guard: Guard) -> int:
-    return int(np.count_nonzero(guard.weights)) - 1
-
-
 def _partners(evidence: Evidence, guard: Guard, others: list[Guard]) -> list[tuple[int, int]]:
     """The likeliest few of `others` to be the same as `guard`, each with its sign."""
     if not others:
@@ -208,5 +222,10 @@ def _partners(evidence: Evidence, guard: Guard, others: list[Guard]) -> list[tup
         (place, 1 if agreement[place] > 0 else -1)
         for place in offset.argsort()[:2].tolist()
         if (offset[place] < 0.05 and abs(agreement[place]) > 0.3)
-        or (abs(agreement[place]) > 0.6 and min(len(claim.on), len(others[place].claim.on)) < 8)
+        or (abs(agreement[place]) > 0.6 and (_is_vague(guard) or _is_vague(others[place])))
     ]
+
+
+def _is_vague(guard: Guard) -> bool:
+    """Whether a guard may be far from the truth away from its own crossings."""
+    return len(guard.claim.on) < 8 or guard.freedom > 2

@@ -53,6 +53,12 @@ def _bracket_constant(table: np.ndarray, claim: Claim, weights: np.ndarray, free
     if not (len(claim.above) and len(claim.below)):
         return
     values = table[:, 0] @ weights
+    tied = np.abs(values) < 1e-10 * np.abs(values).max()
+    if not free and tied[count:middle].any() and tied[middle:].any():
+        # Rounding decided at samples exactly on the guard, so the commoner outcome stands.
+        if 2 * np.count_nonzero(values[:count] > 0) <= count:
+            return
+        values[count:middle][tied[count:middle]] = np.inf
     upper, lower = count + values[count:middle].argmin(), middle + values[middle:].argmax()
     low, high = -float(values[upper]), -float(values[lower])
     if low >= high or (not free and low < 1e-6 * (high - low) < high):
@@ -104,7 +110,8 @@ def _round_about(
     weights, missed, wrong, factor = refit(weights, free)
     # Errors may be stated too large or too small; the crossings' own scatter corrects them.
     spare = max(len(guard.claim.on) - len(free), 0)
-    scatter = min(max(2 * missed / spare, 0.25), 4.0) if spare > 3 and not bracketed else 1.0
+    scatter = 2 * missed / spare if spare > 3 and not bracketed else 1.0
+    scatter = min(max(scatter, min(25 * scatter, 0.25), 1e-6), 4.0)
     for j in free[::-1]:
         direction = np.zeros(len(free) + 1)
         direction[0], direction[free.index(j) + 1] = -weights[j], weights[j]

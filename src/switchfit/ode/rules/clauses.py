@@ -7,11 +7,20 @@ import numpy as np
 
 from switchfit.ode.boundary.evidence import Evidence
 from switchfit.ode.boundary.facets import facets
-from switchfit.ode.boundary.fitting import NEAR, Claim, Guard, fit_guard, reuse
+from switchfit.ode.boundary.fitting import (
+    CLEAR,
+    NEAR,
+    Claim,
+    Guard,
+    fit_guard,
+    fit_threshold,
+    reuse,
+)
 from switchfit.ode.boundary.rounding import simplest_between
 from switchfit.ode.rules.firings import Firings
 
 MAX_ATOMS = 4
+_FAMILIAR = 1.0  # the nats that it takes to name an atom that is known
 _SMALL_MISS = 0.02  # as a share of the spread: a rule this close is imprecise, not wrong
 
 
@@ -41,14 +50,11 @@ def explain(firings: Firings, pair: tuple[int, int], known: list[Guard]) -> list
     clauses = _simplest(firings, firings.pairs[pair], (firings.mode == source).nonzero()[0], known)
     for clause in clauses if source == target else ():
         # A bounce must not fire again at once, though it leaves the state on its guard.
-        task = Task(
-            firings,
-            firings.evidence_for(clause.atoms[0].weights),
-            clause.events,
-            clause.events[:0],
-            [],
-        )
+        evidence, size = firings.evidence_for(clause.atoms[0].weights), len(clause.atoms)
+        task = Task(firings, evidence, clause.events, clause.events[:0], [])
         task.narrow(clause, firings.landed(clause.events), [], -NEAR)
+        if len(clause.atoms) > size:
+            task.refit(clause)
     return clauses
 
 
@@ -57,30 +63,49 @@ def _simplest(
 ) -> list[Clause]:
     untimed = Task(firings, firings.untimed, events, quiet, known)
     best = untimed.single()
-    if untimed.is_settled_by(best) and not untimed.is_contrived(best):
-        return best.clauses
     # Runs may begin part of the way through a visit, so their first ones are a last resort.
     usable = firings.entered
     if usable[events].sum() < min(2, len(events)):
         usable = usable | firings.opens_run
     timed = Task(firings, firings.timed, events[usable[events]], quiet[usable[quiet]], known)
     winner = untimed
+    # Visits that all begin in one state end in one state, so a timer passes for a threshold.
+    timer = timed.timer()
+    if timed.merit(timer) > -np.inf and _prefers_timer(untimed, best, timed, timer):
+        best, winner = timer, timed
     for task, attempt in (
         (timed, timed.single),
         (untimed, untimed.compound),
         (timed, timed.compound),
     ):
-        if not len(task.events):
-            continue
-        rule = attempt()
-        if task.merit(rule) > winner.merit(best) + 1e-9:
-            best, winner = rule, task
         if winner.is_settled_by(best) and not winner.is_contrived(best):
             break
+        # Where a rule is only imprecise, the dwell would be bought to fit its errors.
+        imprecise = winner.is_settled_by(best._replace(score=best.lenient_score))
+        if not len(task.events) or (task is timed and imprecise and not winner.is_contrived(best)):
+            continue
+        rule = attempt()
+        # Without the dwell, leaving out the first visits is only a way to dodge them.
+        fair = task is untimed or any(a.weights[-1] for c in rule.clauses for a in c.atoms)
+        if fair and task.merit(rule) > winner.merit(best) + 1e-9:
+            best, winner = rule, task
     if not best.clauses or best.lenient_score < 0.5 * len(winner.events):
         return []
     best.clauses[0].events = np.union1d(best.clauses[0].events, np.setdiff1d(events, winner.events))
     return best.clauses
+
+
+def _prefers_timer(untimed: "Task", rule: Rule, timed: "Task", timer: Rule) -> bool:
+    """Whether `timer` explains more than `rule`, or as much and more simply or closely."""
+    if not rule.clauses:
+        return True
+    count = len(untimed.events)
+    lead = (count - rule.score) - (len(timed.events) - timer.score)
+    # One mislabelled visit decides nothing, unless only one visit began elsewhere.
+    if lead < 0 or lead >= (1 if count - len(timed.events) == 1 else 2) or len(timed.events) < 3:
+        return lead > 0
+    atom, clock = rule.clauses[0].atoms[0], timer.clauses[0].atoms[0]
+    return np.count_nonzero(atom.weights[1:]) > 1 or atom.missed > clock.missed + count + 5
 
 
 @dataclass(frozen=True)
@@ -95,12 +120,28 @@ class Task:
 
     def single(self) -> Rule:
         """The best rule of one inequality."""
+        atom = self._fit(self._claim())
+        return self._judged([Clause([atom], self.events)] if atom else [])
+
+    def timer(self) -> Rule:
+        """The rule that fires after a set time in the mode, if most visits are equally long."""
+        crossed = self.events[self.firings.crossed[self.events]]
+        if not len(crossed):
+            return self._judged([])
+        dwell = self.evidence.table[crossed, :, -1]
+        off = dwell[:, 0] - np.sort(dwell[:, 0])[len(dwell) // 2]
+        if 4 * np.count_nonzero(off**2 > NEAR**2 * (dwell[:, 1:] ** 2).sum(1)) > len(dwell):
+            return self._judged([])
+        return self._judged(
+            [Clause([fit_threshold(self.evidence, self._claim(), -1)], self.events)]
+        )
+
+    def _claim(self) -> Claim:
         firings, events = self.firings, self.events
         crossed, inside = events[firings.crossed[events]], events[~firings.crossed[events]]
         above = np.concatenate((firings.past(crossed), firings.fired(inside)))
         below = self.quiet if firings.sampled else np.append(self.quiet, firings.short(crossed))
-        atom = self._fit(Claim(crossed, above, below))
-        return self._judged([Clause([atom], events)] if atom else [])
+        return Claim(crossed, above, below)
 
     def compound(self) -> Rule:
         """A clause for each facet that events cross, narrowed until it is quiet elsewhere."""
@@ -127,7 +168,7 @@ class Task:
             # Any few events can be fenced in; a clause must explain more than it assumes.
             enough = hit.sum() > _assumed(clause) or (hit.all() and not clauses and facet)
             if enough and self._misfires(clause, NEAR) < 0.5 * hit.sum():
-                clauses.append(self._refit(clause))
+                clauses.append(self.refit(clause))
                 left = left[~hit]
         return self._judged(clauses)
 
@@ -141,23 +182,32 @@ class Task:
         ready = [g.weights for g in handy]
         ready += [s * g.weights for g in self.known if len(g.weights) == width for s in (1, -1)]
         past = self.firings.past(clause.events)
-        ready = [w for w in ready if _holds_at(evidence.distances(w, past), spare)]
+        # An atom that the flow is about to leave would only shave the guard down to a sliver.
+        ahead = evidence.table[past, 0]
+        ahead = ahead + 2 * (ahead - evidence.table[self.firings.short(clause.events), 0])
+        inside = np.union1d(fired, past)
+        ready = [w for w in ready if _holds_at(evidence.distances(w, past), ahead @ w, spare)]
         while len(clause.atoms) < MAX_ATOMS:
             wrong = quiet[self.depth(clause.atoms, quiet) > slack]
             if len(wrong) <= spare:
                 return
-            options = [*ready, _threshold(evidence, np.append(fired, past), wrong)]
+            options = [*ready, _threshold(evidence, inside, wrong, clause.atoms)]
             excluded = [evidence.distances(w, wrong) < 0 for w in options]
             counts = [int(mask.sum()) for mask in excluded]
             # An atom that is needed anyway costs nothing, so it only has to do nearly as well.
             merits = [count * 1.5 for count in counts[:-1]] + counts[-1:]
             pick = merits.index(max(merits))
-            atom = reuse(evidence, Claim(fired[:0], fired, wrong[excluded[pick]]), options[pick])
+            atom = reuse(evidence, Claim(fired[:0], inside, wrong[excluded[pick]]), options[pick])
             if pick == len(ready):
                 atom = atom._replace(stated=atom.price)
             if counts[pick] < len(wrong) - spare and pick == len(ready):
                 slanted = fit_guard(evidence, Claim(fired[:0], past, wrong))
-                if slanted and slanted.violations < 0.5 + spare and _freedom(slanted) < 4:
+                if (
+                    slanted
+                    and slanted.violations < 0.5 + spare
+                    and slanted.freedom < 4
+                    and _is_mostly_positive(ahead @ slanted.weights)
+                ):
                     clause.atoms.append(slanted)
                     return
             if counts[pick] <= spare:
@@ -176,8 +226,7 @@ class Task:
 
     def is_settled_by(self, rule: Rule) -> bool:
         """Whether `rule` leaves too little unexplained, and assumes too little, to look further."""
-        assumed = sum(map(_assumed, rule.clauses))
-        count = len(self.events)
+        assumed, count = sum(map(_assumed, rule.clauses)), len(self.events)
         return rule.score >= count - count // 24 and (assumed <= 1 or count > 2 * assumed + 2)
 
     def is_contrived(self, rule: Rule) -> bool:
@@ -208,20 +257,29 @@ class Task:
                 if misses[k] < 0.1 * len(claim.on):
                     sign = 1 if claim.sides() @ values[:, k] > 0 else -1
                     # A threshold is likelier to be met again from the same side.
-                    atom = reuse(evidence, claim, sign * known[k])._replace(stated=1.2 - 0.2 * sign)
+                    atom = reuse(evidence, claim, sign * known[k])._replace(
+                        stated=_FAMILIAR + (sign < 0)
+                    )
                     best = atom if best is None or atom.cost < best.cost else best
+        if best and best is not fitted and best.wrong > CLEAR:
+            # A known threshold that samples contradict is likely a neighbour of the true one.
+            own = fitted or fit_guard(evidence, claim, bound=best.cost + best.price)
+            if own and own.freedom <= best.freedom and own.wrong < best.wrong - CLEAR:
+                return own
         if fitted or (best and best.cost < best.price + 0.5 * len(claim.on)):
             return best
         return fit_guard(evidence, claim, bound=best.cost if best else np.inf) or best
 
-    def _refit(self, clause: Clause) -> Clause:
+    def refit(self, clause: Clause) -> Clause:
         """Show each fitted atom the rows that it alone keeps quiet."""
         for k, atom in enumerate(clause.atoms):
             if len(atom.claim.on):
                 others = clause.atoms[:k] + clause.atoms[k + 1 :]
                 alone = self.quiet[self.depth(others, self.quiet) > NEAR]
                 inside = np.setdiff1d(clause.events, atom.claim.on)
-                claim = atom.claim + Claim(alone[:0], self.firings.fired(inside), alone)
+                on, above, below = atom.claim.on, atom.claim.above, atom.claim.below
+                claim = Claim(on, above, below[self.depth(others, below) > -NEAR])
+                claim += Claim(alone[:0], self.firings.fired(inside), alone)
                 clause.atoms[k] = self._fit(claim) or atom
         return clause
 
@@ -239,6 +297,11 @@ class Task:
         depth = self.depth(clauses[0].atoms, rows)
         for clause in clauses[1:]:
             depth = np.maximum(depth, self.depth(clause.atoms, rows))
+
+        # A quantity that the flow conserves is zero at the events, but everywhere else too.
+        idle = depth[2 * count :]
+        if len(idle) and 10 * np.count_nonzero(idle < -2.0) < len(idle):
+            return Rule([], 0.0, 0.0)
 
         def score(tolerance: float | np.ndarray) -> float:
             holds = depth > tolerance
@@ -259,21 +322,29 @@ class Task:
         )
 
 
-def _holds_at(distances: np.ndarray, spare: int) -> bool:
-    return (distances < -NEAR).sum() <= spare and 2 * (distances > 0).sum() > len(distances)
+def _is_mostly_positive(values: np.ndarray) -> bool:
+    return 2 * np.count_nonzero(values > 0) > len(values)
 
 
-def _freedom(atom: Guard) -> int:
-    return int(np.count_nonzero(atom.weights)) - 1
+def _holds_at(distances: np.ndarray, ahead: np.ndarray, spare: int) -> bool:
+    few_fail = np.count_nonzero(distances < -NEAR) <= spare
+    return few_fail and _is_mostly_positive(distances) and _is_mostly_positive(ahead)
 
 
 def _assumed(clause: Clause) -> float:
     """The number of coefficients that were fitted for `clause`."""
-    return sum(max(_freedom(atom), 0.5) if atom.stated > 1.5 else 0.3 for atom in clause.atoms)
+    return sum(
+        max(atom.freedom, 0.5) if atom.stated > _FAMILIAR + 1 else 0.3 for atom in clause.atoms
+    )
 
 
-def _threshold(evidence: Evidence, keep: np.ndarray, exclude: np.ndarray) -> np.ndarray:
-    """The threshold on one term that holds at all of `keep` and at the fewest of `exclude`."""
+def _threshold(
+    evidence: Evidence, keep: np.ndarray, exclude: np.ndarray, beside: list[Guard]
+) -> np.ndarray:
+    """The threshold on one term that holds at all of `keep` and at the fewest of `exclude`.
+
+    It does not face a threshold `beside` it that events cross: that would leave only a sliver.
+    """
     kept, others = evidence.table[keep, 0], evidence.table[exclude, 0]
     error = NEAR * np.sqrt((evidence.table[keep, 1:] ** 2).sum(1))
     kept, others = np.hstack((kept - error, -kept - error)), np.hstack((others, -others))
@@ -286,6 +357,9 @@ def _threshold(evidence: Evidence, keep: np.ndarray, exclude: np.ndarray) -> np.
     merit = beyond.sum(0) + 0.1 * clearance - 0.2 * np.tile(evidence.degrees, 2)
     width = len(evidence.degrees)
     merit[::width] = -np.inf
+    for atom in beside:
+        if len(atom.claim.on) and len(term := atom.weights[1:].nonzero()[0]) == 1:
+            merit[1 + term[0] + width * (atom.sign > 0)] = -np.inf
     pick, weights = int(merit.argmax()), np.zeros(width)
     reach = gap[pick] if beyond[:, pick].any() else 0.0
     weights[0] = simplest_between(-floor[pick], reach - floor[pick])

@@ -10,6 +10,7 @@ from switchfit.models.terms import Terms
 from switchfit.ode.basis import Basis
 from switchfit.ode.boundary.evidence import (
     DOUBT,
+    SHARPEST,
     Evidence,
     doubtful_spans,
     outside,
@@ -35,7 +36,8 @@ class Moments(NamedTuple):
 
 def at_crossings(labelled: Labelled, shift: np.ndarray, error: np.ndarray) -> Moments:
     """Moments as they were measured."""
-    error = np.fmin(error, 100 * labelled.record.step)
+    step = labelled.record.step
+    error = np.maximum(np.fmin(error, 100 * step), SHARPEST * step)
     return Moments(shift, error, 0, labelled.switches.sample - 1)
 
 
@@ -239,6 +241,14 @@ def _straddle(
     errors[0, :, inputs:-1] += UNIFORM * np.abs(leap)
     points[1] += reach
     points[2] -= reach
+    # A jump that nothing times is still surely inside its step, which brackets the guard.
+    loose = switches.jump[chosen] & (np.abs(error[:, 0] / (UNIFORM * record.step) - 1) < 0.01)
+    for part in (1, 2) if loose.any() else ():
+        which = chosen[loose]
+        end = record.t[switches.sample[which] + 1 - part] - switches.time[which]
+        points[part, loose, :-1] = flow.at(end, which)
+        points[part, loose, -1] = dwell[loose] + end - shift[loose]
+        drift[part, loose] = rate[loose] * SHARPEST * record.step
 
 
 def _bracket(

@@ -31,17 +31,21 @@ class _Case(NamedTuple):
     held: tuple[int, ...]  # the edges whose clauses hold
 
 
-def prioritise(firings: Firings, edges: list[Edge], jumps: np.ndarray) -> tuple[list[Edge], int]:
-    """Drop the edges that are chains of others, order the rest, and count the events explained.
+def prioritise(
+    firings: Firings, edges: list[Edge], jumps: np.ndarray
+) -> tuple[list[Edge], int, list[tuple[int, int]]]:
+    """Drop the edges that are chains of others, and order the rest.
 
-    `jumps` marks the events that moved the state.
+    `jumps` marks the events that moved the state. Also returns the number of events explained,
+    and the pairs of modes whose switches no edge or chain accounts for.
     """
     holds, (source, target) = _holding(firings, edges), firings.ends
     ends = np.array([edge[:2] for edge in edges], np.int64).reshape(-1, 2)
     leaving = holds & (ends[:, :1] == source)
     rivals = leaving & (ends[:, 1:] != target)
+    unexplained = firings.pairs.keys() - {edge[:2] for edge in edges}
     if not rivals.any():
-        return edges, int(leaving.any(0).sum())
+        return edges, int(leaving.any(0).sum()), sorted(unexplained)
 
     graph = _Graph(
         edges,
@@ -50,7 +54,7 @@ def prioritise(firings: Firings, edges: list[Edge], jumps: np.ndarray) -> tuple[
     )
     cases = _cases(firings, holds)
     order = graph.ranked(graph.essential(cases), cases)
-    if (explained := graph.explained(order, cases)) < len(source):
+    if graph.explained(order, cases) < len(source):
         narrowed = False
         for place, k in enumerate(order):
             later = np.concatenate(
@@ -58,8 +62,15 @@ def prioritise(firings: Firings, edges: list[Edge], jumps: np.ndarray) -> tuple[
             )
             narrowed |= _keep_off(firings, edges, edges[k].clause, later[rivals[k, later]])
         if narrowed:
-            explained = graph.explained(order, _cases(firings, _holding(firings, edges)))
-    return [edges[k] for k in order], explained
+            cases = _cases(firings, _holding(firings, edges))
+        order = graph.without_thieves(order, cases)
+    reached = {case: count for case, count in cases.items() if graph.explained(order, {case: 1})}
+    accounted = {case[:2] for case in reached} | {edges[k][:2] for k in order}
+    return (
+        [edges[k] for k in order],
+        sum(reached.values()),
+        sorted(firings.pairs.keys() - accounted),
+    )
 
 
 def _holding(firings: Firings, edges: list[Edge]) -> np.ndarray:
@@ -170,6 +181,17 @@ class _Graph:
             for case, count in cases.items()
             if self._reaches(case, sorted(rank.keys() & case.held, key=rank.__getitem__))
         )
+
+    def without_thieves(self, order: list[int], cases: dict[_Case, int]) -> list[int]:
+        """`order` less the edges that take more events from others than they explain."""
+        contested = {c: n for c, n in cases.items() if not self.explained(order, {c: 1})}
+        suspects = {k for c in contested for k in c.held if self.edges[k].source == c.source}
+        for k in sorted(suspects & set(order), key=lambda k: len(self.edges[k].clause.events)):
+            own = {case: count for case, count in cases.items() if k in case.held}
+            rest = [j for j in order if j != k]
+            if self.explained(rest, own) > self.explained(order, own):
+                order = rest
+        return order
 
     def _reaches(self, case: _Case, held: list[int]) -> bool:
         mode, visited = case.source, set[int]()
