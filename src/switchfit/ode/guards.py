@@ -24,6 +24,7 @@ from switchfit.ode.record import UNEXPLAINED, Labelled
 
 _SAMPLES_PER_MODE = 64
 _NEIGHBOURS = 96
+_PATIENCE = 6  # how many more searches may fail than succeed, where the mode has memory
 
 
 class Regions(NamedTuple):
@@ -161,15 +162,19 @@ def _partition(survey: _Survey) -> _Partition:
         )
         for border in survey.borders
     ]
-    best = _arrange(survey, [guard for guard in whole if guard])
+    useful = [guard for guard in whole if guard and guard.violations < 0.2 * len(guard.claim)]
+    best = _arrange(survey, useful or [guard for guard in whole if guard][:_PATIENCE])
     if not len(best.misplaced):
         return best
     pieces: list[Guard] = []
+    patience = _PATIENCE
     for border, guard in zip(survey.borders, whole, strict=True):
         if guard and guard.violations < 1 + 0.01 * len(guard.claim):
             pieces.append(guard)
-        else:
-            pieces += facets(evidence, border.flanked, border.above, border.below)
+        elif patience:
+            found = list(facets(evidence, border.flanked, border.above, border.below))
+            pieces += found
+            patience += 1 if any(facet.is_confirmed for facet in found) else -1
     if any(all(piece is not guard for guard in whole) for piece in pieces):
         other = _refit(survey, _arrange(survey, pieces))
         best = other if len(other.misplaced) < 0.7 * len(best.misplaced) else best
@@ -217,7 +222,8 @@ def _refit(survey: _Survey, partition: _Partition) -> _Partition:
 def _separate_strangers(survey: _Survey, partition: _Partition) -> _Partition:
     """Add guards, from the margin alone, between confused modes that were not seen to meet."""
     met = {(border.upper, border.lower) for border in survey.borders}
-    while len(wrong := partition.misplaced) and len(partition.guards) < MAX_GUARDS:
+    for _ in range(min(2 * _PATIENCE, MAX_GUARDS - len(partition.guards))):
+        wrong = partition.misplaced
         given = descend(partition.tree, partition.bits)
         confusions = zip(given[wrong].tolist(), survey.modes[wrong].tolist(), strict=True)
         pairs = sorted({(min(pair), max(pair)) for pair in confusions} - met)

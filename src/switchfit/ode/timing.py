@@ -136,4 +136,8 @@ def period_in_steps(labelled: Labelled, time: np.ndarray) -> int:
     share = (ticks[:64, None] % periods == 0).mean(0)
     # Equal visits would put every switch on a tick by one coincidence, so they count once.
     odds = np.where(share >= 0.9, (share * min(len(gaps), 64) - 1) * np.log(periods), 0.0)
-    return int(periods[odds.argmax()]) if len(odds) and odds.max() > 9.0 else 1
+    if not len(odds):
+        return 1
+    period = int(periods[odds.argmax()])
+    # Timers with round settings share a long period, so its length is weak evidence.
+    return period if odds.max() * min(math.log(4, period), 1.0) > 5.0 else 1

@@ -8,11 +8,11 @@ from switchfit.models.automaton import Transition
 from switchfit.models.terms import Terms
 from switchfit.ode.basis import Basis
 from switchfit.ode.boundary.evidence import MAX_GUARDS, signatures, tabulate, thinned
-from switchfit.ode.boundary.fitting import NEAR, Guard, pool
+from switchfit.ode.boundary.fitting import NEAR
 from switchfit.ode.boundary.rounding import tidy
 from switchfit.ode.record import Labelled
 from switchfit.ode.resets import Jumps, fit_reset
-from switchfit.ode.rules.clauses import explain
+from switchfit.ode.rules.choice import Edge, find_edges
 from switchfit.ode.rules.firings import (
     Firings,
     Moments,
@@ -22,7 +22,7 @@ from switchfit.ode.rules.firings import (
     gather,
     guard_terms,
 )
-from switchfit.ode.rules.priority import Edge, prioritise
+from switchfit.ode.rules.priority import prioritise
 from switchfit.ode.timing import Flow, flows, pairs_of, period_in_steps, sampling_odds, time_jumps
 
 _DECISIVE = 8.0  # log odds
@@ -81,7 +81,7 @@ def _fit(
     quiet, terms = visits.scatter(), guard_terms(basis, n)
     for _ in range(3):
         firings = gather(visits, basis, sides, moments, quiet)
-        edges, cost = _edges(firings)
+        edges, cost = find_edges(firings)
         edges, explained, unexplained = prioritise(
             firings, edges, labelled.switches.jump[firings.switch]
         )
@@ -111,47 +111,6 @@ def _fit(
     return Transitions(
         terms if timed else basis.plain, tuple(transitions), sample_time, accuracy
     ), cost
-
-
-def _edges(firings: Firings) -> tuple[list[Edge], float]:
-    """Explain each transition, then fit each threshold once on all those that share it."""
-    edges: list[Edge] = []
-    known: dict[bytes, Guard] = {}
-    for pair in firings.pairs:
-        for clause in explain(firings, pair, list(known.values())):
-            edges.append(Edge(*pair, clause))
-            for atom in clause.atoms:
-                known.setdefault(atom.key, atom)
-    cost = 0.0
-    for evidence in (firings.untimed, firings.timed):
-        places = [
-            (edge.clause.atoms, k)
-            for edge in edges
-            for k, atom in enumerate(edge.clause.atoms)
-            if firings.evidence_for(atom.weights) is evidence
-        ]
-        joint, homes = pool(evidence, [atoms[k] for atoms, k in places], firings.sampled)
-        for (atoms, k), (home, sign) in zip(places, homes, strict=True):
-            atoms[k] = joint[home] if sign > 0 else joint[home].flipped()
-        cost += sum(guard.cost for guard in joint)
-    distinct: dict[tuple[int, int, frozenset[bytes]], Edge] = {}
-    for edge in edges:
-        if _is_void(firings, edge.clause.atoms):
-            continue
-        atoms = frozenset(atom.weights.tobytes() for atom in edge.clause.atoms)
-        first = distinct.setdefault((edge.source, edge.target, atoms), edge).clause
-        if first is not edge.clause:
-            first.events = np.union1d(first.events, edge.clause.events)
-    return list(distinct.values()), cost
-
-
-def _is_void(firings: Firings, atoms: list[Guard]) -> bool:
-    """Whether `atoms` hold only on a boundary, or hold on entry to the mode whatever the state."""
-    sides = {(atom.key, atom.sign) for atom in atoms}
-    return any((key, -sign) in sides for key, sign in sides) or all(
-        firings.is_timed(atom.weights) and atom.sign < 0 and not atom.weights[1:-1].any()
-        for atom in atoms
-    )
 
 
 def _inequalities(firings: Firings, edges: list[Edge]) -> list[np.ndarray]:

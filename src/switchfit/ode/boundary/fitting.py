@@ -73,6 +73,11 @@ class Guard(NamedTuple):
         return int(np.count_nonzero(self.weights)) - 1
 
     @property
+    def is_confirmed(self) -> bool:
+        """Whether clearly more crossings lie on it than it takes to place it."""
+        return len(self.claim.on) > self.freedom + 1
+
+    @property
     def violations(self) -> float:
         """About how many samples are clearly on the wrong side."""
         return self.wrong / _cap(self.price)
@@ -215,9 +220,14 @@ def _partners(evidence: Evidence, guard: Guard, others: list[Guard]) -> list[tup
     if not others:
         return []
     claim = guard.claim
+    if not len(claim.on):  # a few samples agree with almost any guard, so the terms must too
+        terms = guard.weights[1:] != 0
+        alike = [k for k, other in enumerate(others) if ((other.weights[1:] != 0) == terms).all()]
+        alike.sort(key=lambda k: -len(others[k].claim.on))
+        return [(k, guard.sign * others[k].sign) for k in alike[:3]]
     values = evidence.table[claim.rows(), 0] @ np.array([other.weights for other in others]).T
     agreement = claim.sides() @ np.sign(values) / (len(claim) - len(claim.on))
-    offset = np.abs(values[: len(claim.on)]).sum(0) / max(len(claim.on), 1)
+    offset = np.abs(values[: len(claim.on)]).mean(0)
     return [
         (place, 1 if agreement[place] > 0 else -1)
         for place in offset.argsort()[:2].tolist()

@@ -1,4 +1,4 @@
-"""Explain one transition by a few clauses, each a conjunction of inequalities."""
+"""Fit and judge rules for one transition: a few clauses, each a conjunction of inequalities."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,74 +38,6 @@ class Rule(NamedTuple):
     clauses: list[Clause]
     score: float
     lenient_score: float
-
-
-def explain(firings: Firings, pair: tuple[int, int], known: list[Guard]) -> list[Clause]:
-    """The simplest clauses that fire where the transition `pair` did, and no earlier; or none.
-
-    The atoms `known` from other transitions are reused where they fit. The time spent in the mode
-    is tried only after the variables alone have failed.
-    """
-    source, target = pair
-    clauses = _simplest(firings, firings.pairs[pair], (firings.mode == source).nonzero()[0], known)
-    for clause in clauses if source == target else ():
-        # A bounce must not fire again at once, though it leaves the state on its guard.
-        evidence, size = firings.evidence_for(clause.atoms[0].weights), len(clause.atoms)
-        task = Task(firings, evidence, clause.events, clause.events[:0], [])
-        task.narrow(clause, firings.landed(clause.events), [], -NEAR)
-        if len(clause.atoms) > size:
-            task.refit(clause)
-    return clauses
-
-
-def _simplest(
-    firings: Firings, events: np.ndarray, quiet: np.ndarray, known: list[Guard]
-) -> list[Clause]:
-    untimed = Task(firings, firings.untimed, events, quiet, known)
-    best = untimed.single()
-    # Runs may begin part of the way through a visit, so their first ones are a last resort.
-    usable = firings.entered
-    if usable[events].sum() < min(2, len(events)):
-        usable = usable | firings.opens_run
-    timed = Task(firings, firings.timed, events[usable[events]], quiet[usable[quiet]], known)
-    winner = untimed
-    # Visits that all begin in one state end in one state, so a timer passes for a threshold.
-    timer = timed.timer()
-    if timed.merit(timer) > -np.inf and _prefers_timer(untimed, best, timed, timer):
-        best, winner = timer, timed
-    for task, attempt in (
-        (timed, timed.single),
-        (untimed, untimed.compound),
-        (timed, timed.compound),
-    ):
-        if winner.is_settled_by(best) and not winner.is_contrived(best):
-            break
-        # Where a rule is only imprecise, the dwell would be bought to fit its errors.
-        imprecise = winner.is_settled_by(best._replace(score=best.lenient_score))
-        if not len(task.events) or (task is timed and imprecise and not winner.is_contrived(best)):
-            continue
-        rule = attempt()
-        # Without the dwell, leaving out the first visits is only a way to dodge them.
-        fair = task is untimed or any(a.weights[-1] for c in rule.clauses for a in c.atoms)
-        if fair and task.merit(rule) > winner.merit(best) + 1e-9:
-            best, winner = rule, task
-    if not best.clauses or best.lenient_score < 0.5 * len(winner.events):
-        return []
-    best.clauses[0].events = np.union1d(best.clauses[0].events, np.setdiff1d(events, winner.events))
-    return best.clauses
-
-
-def _prefers_timer(untimed: "Task", rule: Rule, timed: "Task", timer: Rule) -> bool:
-    """Whether `timer` explains more than `rule`, or as much and more simply or closely."""
-    if not rule.clauses:
-        return True
-    count = len(untimed.events)
-    lead = (count - rule.score) - (len(timed.events) - timer.score)
-    # One mislabelled visit decides nothing, unless only one visit began elsewhere.
-    if lead < 0 or lead >= (1 if count - len(timed.events) == 1 else 2) or len(timed.events) < 3:
-        return lead > 0
-    atom, clock = rule.clauses[0].atoms[0], timer.clauses[0].atoms[0]
-    return np.count_nonzero(atom.weights[1:]) > 1 or atom.missed > clock.missed + count + 5
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from switchfit.ode.boundary.fitting import NEAR
+from switchfit.ode.rules.choice import Edge
 from switchfit.ode.rules.clauses import Clause, Task
 from switchfit.ode.rules.firings import Firings
-
-
-class Edge(NamedTuple):
-    """A clause, and the transition that it fires."""
-
-    source: int
-    target: int
-    clause: Clause
 
 
 class _Case(NamedTuple):
