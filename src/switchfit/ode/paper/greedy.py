@@ -10,6 +10,8 @@ from switchfit_kernels.paper import factors as kernels
 
 _MAX_ROUNDS = 40
 _MAX_SWEEPS = 10
+# A join that multiplies the error by less than this leaves nothing to gain.
+_FREE_JOIN = 1.5
 
 
 class Partition(NamedTuple):
@@ -100,17 +102,37 @@ def _polish(items: Items, start: Partition) -> Partition:
 
 
 def ladder(items: Items, finest: Partition) -> list[Partition]:
-    """Partitions into 1, 2, ... groups, by joining the cheapest pair of `finest` again and again."""
-    rungs, work = [finest], items.work()
-    while (size := len(rungs[-1].groups)) > 1:
-        labels, groups, _ = rungs[-1]
-        costs = np.full((size, size), np.inf)
-        for k in range(1, size):
-            kernels.joining_costs(
-                groups.factors, groups.factors[k], items.n_terms, costs[k, :k], work
-            )
-        gone, kept = divmod(int((costs - groups.errors()[:, None]).argmin()), size)
-        renamed = np.arange(size) - (np.arange(size) > gone)
-        renamed[gone] = kept
-        rungs.append(_polish(items, partition(groups, renamed)._replace(labels=renamed[labels])))
+    """Partitions into 1, 2, ... groups, by doing away with one group of `finest` at a time."""
+    rungs = [finest]
+    while len(rungs[-1].groups) > 1:
+        best = _joined(rungs[-1])
+        if len(best.groups) > 1 and best.error > _FREE_JOIN * rungs[-1].error:
+            best = min(best, _dissolved(items, rungs[-1]), key=lambda found: found.error)
+        rungs.append(_polish(items, best))
     return rungs[::-1]
+
+
+def _joined(finer: Partition) -> Partition:
+    """Join the pair of groups that raises the error least."""
+    labels, groups, _ = finer
+    size, work = len(groups), groups.work()
+    costs = np.full((size, size), np.inf)
+    for k in range(1, size):
+        kernels.joining_costs(groups.factors, groups.factors[k], groups.n_terms, costs[k, :k], work)
+    gone, kept = divmod(int((costs - groups.errors()[:, None]).argmin()), size)
+    renamed = np.arange(size) - (np.arange(size) > gone)
+    renamed[gone] = kept
+    return partition(groups, renamed)._replace(labels=renamed[labels])
+
+
+def _dissolved(items: Items, finer: Partition) -> Partition:
+    """Share out the group whose items the others predict best.
+
+    A few short segments of different modes can fit one polynomial, and no join undoes that.
+    """
+    labels = finer.labels
+    misfits = items.misfits(finer.groups.coefficients())
+    misfits[labels, np.arange(len(items))] = np.inf
+    gone = np.bincount(labels, misfits.min(0)).argmin()
+    labels = np.where(labels == gone, misfits.argmin(0), labels)
+    return partition(items, labels - (labels > gone))
