@@ -23,7 +23,7 @@ def _signed(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def oscillator(rng: np.random.Generator, n: int, degree: int) -> np.ndarray:
-    """A chain of coupled states. Couplings only exchange energy, so runs neither die nor explode."""
+    """A chain of states. Couplings only exchange energy, so runs neither die nor explode."""
     column = {factors: j for j, factors in enumerate(monomial_factors(n, degree))}
     field, chain = np.zeros((n, len(column))), rng.permutation(n).tolist()
 

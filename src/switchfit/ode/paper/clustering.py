@@ -15,12 +15,15 @@ from switchfit.ode.record import Record
 from switchfit_kernels.paper.segments import reduce_pieces
 
 MAX_MODES = 128
+_MOST_UNASKED = 64
 _MAX_BYTES = 2e9
 # Keeps the fit of dependent terms finite, far below any error that data have.
 RIDGE = 1e-11
 # Mean squared errors, in units of each state's typical rate. Below the first, a fit is exact. Up
 # to the second, an error that stencils cannot see is put down to whatever integrated the data.
 _EXACT, _NEGLIGIBLE = 1e-15, 1e-8
+# Groups grow under this tighter floor, or short segments of different modes would fit together.
+_ROUNDING = 1e-19
 _SAFETY = 4.0
 
 
@@ -74,8 +77,9 @@ def merge_pieces(
     """Cluster `pieces`, rows (start, stop, item). Pieces of one item stay together."""
     full = _reduce(record, basis, rates, pieces)
     items, total = full.rescaled(rates.weights), full.counts.sum()
-    noise = _SAFETY * _sum_by_item(rates.variance, pieces) + _EXACT * items.counts
+    noise = _SAFETY * _sum_by_item(rates.variance, pieces) + _ROUNDING * items.counts
     rungs = _incumbents(items, np.maximum(noise, _SAFETY * items.errors()), n_modes)
+    noise += _EXACT * items.counts
     shown, derived = _modes_shown(np.array([r.error for r in rungs]), noise.sum(), total)
     if n_modes is not None and n_modes > shown:
         _check_shown(rungs, shown, derived, n_modes)
@@ -86,7 +90,8 @@ def merge_pieces(
     if n_modes is not None:
         best, proved = pruning_search(searched, rungs[n_modes - 1])
     else:
-        best, proved = _fewest(searched, rungs, tolerance, shown if delta is None else len(rungs))
+        # Enough modes would meet a derived tolerance by fitting the error that remains.
+        best, proved = _fewest(searched, rungs if delta else rungs[:shown], tolerance, shown)
     labels = _certain_labels(items, best.labels, noise * derived / noise.sum())
     modes = full.pooled(labels)
     order = np.argsort(-modes.counts, kind="stable")
@@ -115,7 +120,7 @@ def _reduce(record: Record, basis: Basis, rates: Rates, pieces: np.ndarray) -> I
     counts, width = np.bincount(pieces[:, 2], lengths), len(basis) + len(rates.targets)
     if 8.0 * len(counts) * width**2 > _MAX_BYTES:
         raise InputError(
-            f"{len(counts)} segments with {len(basis)} terms need more than {_MAX_BYTES / 1e9:g} GB; "
+            f"{len(counts)} segments with {len(basis)} terms need over {_MAX_BYTES / 1e9:g} GB; "
             'lower degree, pass less data, or use method="auto"'
         )
     factors, block = np.zeros((len(counts), width, width)), sample_block(basis, width)
@@ -132,7 +137,8 @@ def _sum_by_item(values: np.ndarray, pieces: np.ndarray) -> np.ndarray:
 
 
 def _incumbents(items: Items, allowances: np.ndarray, n_modes: int | None) -> list[Partition]:
-    return ladder(items, grow_groups(items, allowances, max(32, n_modes or 0), n_modes or 1))
+    most = max(_MOST_UNASKED, 2 * (n_modes or 0))
+    return ladder(items, grow_groups(items, allowances, most, n_modes or 1))
 
 
 def _modes_shown(errors: np.ndarray, noise: float, n_samples: float) -> tuple[int, float]:
@@ -152,8 +158,8 @@ def _check_shown(rungs: list[Partition], shown: int, tolerance: float, n_modes: 
     ):
         found = shown if explained else len(rungs)
         raise InputError(
-            f"n_modes={n_modes} is more modes than the data show, which is {found}; lower n_modes or "
-            'leave it at "auto". If a mode is visited only briefly, lower steps or sample faster'
+            f"n_modes={n_modes} is more modes than the data show, which is {found}; lower n_modes "
+            'or leave it at "auto". If a mode\'s visits are brief, lower steps or sample faster'
         )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from switchfit.ode.paper.items import Items
-from switchfit_kernels.least_squares import join
+from switchfit_kernels.least_squares import join, squared_error
 from switchfit_kernels.paper import factors as kernels
 
 _MAX_ROUNDS = 40
@@ -62,17 +62,18 @@ def _grow(
     """The members of the seed's group, and its squared error on every item.
 
     A small group can bend to fit nearly any one more item, so it takes only those that it already
-    predicts best, and few at a time.
+    predicts best, and few at a time, and a ridge makes it pay for bending.
     """
-    group, work, p = items.factors[seed].copy(), items.work(), items.n_terms
+    (group, ridged), work, p = items.work(), items.work(), items.n_terms
+    group[:] = items.factors[seed]
     members, errors = np.zeros(len(items), bool), np.empty(len(items))
     members[seed], size = True, 1
     coefficients, ridge = np.empty((items.width - p, p)), np.zeros_like(group)
     for _ in range(_MAX_ROUNDS):
         variance = allowances @ members / (items.counts @ members)
         ridge.flat[: p * (items.width + 1) : items.width + 1] = np.sqrt(variance)
-        join(group, ridge, work[0], work[1])
-        kernels.fit(work[0], coefficients)
+        join(group, ridge, ridged, work[0])
+        kernels.fit(ridged, coefficients)
         kernels.misfits(items.factors, coefficients, errors)
         allowed = allowances + p * variance
         candidates = np.flatnonzero(free & ~members)
@@ -80,9 +81,11 @@ def _grow(
         certain = np.count_nonzero(ratios <= 1)
         ranks = np.where(ratios <= 1, 0, errors[candidates] / items.counts[candidates])
         candidates = candidates[ranks.argsort(kind="stable")[: certain + 1 + size // 2]]
-        kernels.recruit(group, items.factors, p, candidates, allowed, members, work)
+        earlier = members.copy()
+        kernels.recruit(ridged, items.factors, p, candidates, allowed, members, work)
         if size == (size := np.count_nonzero(members)):
             break
+        kernels.pool(items.factors, (members ^ earlier) - 1, group[None], work[0])
     return members, errors
 
 
@@ -103,23 +106,41 @@ def _polish(items: Items, start: Partition) -> Partition:
 
 def ladder(items: Items, finest: Partition) -> list[Partition]:
     """Partitions into 1, 2, ... groups, by doing away with one group of `finest` at a time."""
-    rungs = [finest]
+    rungs, costs = [finest], _JoiningCosts()
     while len(rungs[-1].groups) > 1:
-        best = _joined(rungs[-1])
+        best = _joined(rungs[-1], costs.between(rungs[-1]))
         if len(best.groups) > 1 and best.error > _FREE_JOIN * rungs[-1].error:
             best = min(best, _dissolved(items, rungs[-1]), key=lambda found: found.error)
         rungs.append(_polish(items, best))
     return rungs[::-1]
 
 
-def _joined(finer: Partition) -> Partition:
+class _JoiningCosts:
+    """What joining each pair of groups adds to the error. Unchanged pairs are not tried again."""
+
+    def __init__(self) -> None:
+        self._places: dict[bytes, int] = {}
+        self._costs = np.empty((1, 1))
+
+    def between(self, grouping: Partition) -> np.ndarray:
+        """A symmetric matrix with an infinite diagonal."""
+        labels, groups, _ = grouping
+        keys = [(labels == k).tobytes() for k in range(len(groups))]
+        places = np.array([self._places.get(key, -1) for key in keys])
+        costs, factors, work = self._costs[places][:, places], groups.factors, groups.work()
+        for k in np.flatnonzero(places < 0):
+            kernels.joining_costs(factors, factors[k], groups.n_terms, costs[k], work)
+            costs[:, k] = costs[k] = costs[k] - squared_error(factors[k], groups.n_terms)
+            costs[k, k] = np.inf
+        self._places, self._costs = {key: k for k, key in enumerate(keys)}, costs
+        return costs
+
+
+def _joined(finer: Partition, costs: np.ndarray) -> Partition:
     """Join the pair of groups that raises the error least."""
     labels, groups, _ = finer
-    size, work = len(groups), groups.work()
-    costs = np.full((size, size), np.inf)
-    for k in range(1, size):
-        kernels.joining_costs(groups.factors, groups.factors[k], groups.n_terms, costs[k, :k], work)
-    gone, kept = divmod(int((costs - groups.errors()[:, None]).argmin()), size)
+    size = len(groups)
+    kept, gone = divmod(int(costs.argmin()), size)
     renamed = np.arange(size) - (np.arange(size) > gone)
     renamed[gone] = kept
     return partition(groups, renamed)._replace(labels=renamed[labels])

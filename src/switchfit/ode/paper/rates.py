@@ -6,6 +6,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from switchfit import stencils
 from switchfit.errors import InputError
@@ -20,6 +21,8 @@ _KINK = 0.7
 _NOISE_CEILING = 44
 # Integrators leave kinks of their own. Below this share of the rate, a kink is not a switch.
 _FAINT = 5e-6
+# A loose integrator leaves stronger ones, but at every step: so they are known by their number.
+_WEAK, _COMMON = 0.05, 0.1
 _HOPELESS = 0.05
 
 
@@ -60,6 +63,7 @@ def estimate_rates(record: Record, steps: int, eps: float | None) -> Rates:
     roughness = np.einsum("si,si->i", highest, highest)
     if eps is None:
         smooth = (roughness <= (_KINK * steps * gap) ** 2) | _quiet(highest, size)
+        smooth |= _integrator_kinks(inside & ~smooth, roughness, size, reach)
         trusted = _long_runs(inside & smooth, record.z)
         eps = _largest_difference(gap, size, inside & smooth)
     else:
@@ -113,6 +117,16 @@ def _quiet(highest: np.ndarray, size: np.ndarray) -> np.ndarray:
         rank = len(values) - 1 - 9 * np.count_nonzero(values) // 10
         quiet &= values <= np.maximum(faint, _NOISE_CEILING * np.partition(values, rank)[rank])
     return quiet
+
+
+def _integrator_kinks(
+    cut: np.ndarray, roughness: np.ndarray, size: np.ndarray, reach: int
+) -> np.ndarray | bool:
+    """The samples that were cut for weak kinks, if those are too common to be switches."""
+    if np.count_nonzero(cut) < _COMMON * len(cut):
+        return False
+    weak = cut & ~maximum_filter1d(cut & (roughness > (_WEAK * size) ** 2), 2 * reach + 1)
+    return weak & (np.count_nonzero(weak) > _COMMON * len(cut))
 
 
 def _largest_difference(gap: np.ndarray, size: np.ndarray, kept: np.ndarray) -> float:
