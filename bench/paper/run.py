@@ -5,6 +5,7 @@ Writes table1.md, table2.md and figure5.png.
 
 import argparse
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -133,6 +134,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=1.0, help="for each Nelder-Mead trial")
     parser.add_argument("--lags", type=int, default=4, help="of the ARX model")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="pysindy")  # it is only timed
     options.out.mkdir(parents=True, exist_ok=True)
     variants = [sf.datasets.paper_variant(number) for number in options.variants]
     figure_5(options.lags).savefig(options.out / "figure5.png", dpi=110)
