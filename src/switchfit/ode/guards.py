@@ -32,7 +32,7 @@ class Regions(NamedTuple):
 
     guards: np.ndarray  # (guards, terms), on the plain basis
     tree: np.ndarray  # (nodes, 3): guard, child where it is >= 0, child elsewhere; ~mode is a leaf
-    accuracy: float  # the share of labelled samples whose mode the tree gives
+    accuracy: float  # the share of labelled samples that the tree does not clearly misplace
 
 
 class _Border(NamedTuple):
@@ -89,13 +89,14 @@ def fit_regions(labelled: Labelled, basis: Basis) -> Regions:
         guards, tree = _publish(survey, partition)
         given = descend(tree, signatures(basis.plain, guards, labelled.record.z))
         wrong = ((given != labelled.labels) & known).nonzero()[0]
+        wrong = wrong[outside(wrong, *spans)]
         accuracy = 1 - len(wrong) / int(np.count_nonzero(known))
         if best is None or accuracy > best.accuracy:
             best = Regions(guards, tree, accuracy)
         # A tree that suits the survey may fail on samples that the survey left out.
         if not len(wrong) or len(partition.misplaced):
             break
-        missed = _beyond_doubt(labelled, basis, guards, thinned(wrong[outside(wrong, *spans)], 64))
+        missed = _beyond_doubt(labelled, basis, guards, thinned(wrong, 64))
         if not len(missed):
             break
         extra = np.concatenate((extra, missed))

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from switchfit.ode.boundary.evidence import Evidence, thinned
+from switchfit.ode.boundary.problem import Best, Problem, sample_cap
 from switchfit_kernels.guards.cost import total_cost
-from switchfit_kernels.guards.refine import refine, summarise
-from switchfit_kernels.guards.search import search
 
 # A crossing within this many standard deviations of a guard lies on it.
 NEAR = 5.0
@@ -80,7 +79,7 @@ class Guard(NamedTuple):
     @property
     def violations(self) -> float:
         """About how many samples are clearly on the wrong side."""
-        return self.wrong / _cap(self.price)
+        return self.wrong / sample_cap(self.price)
 
     @property
     def sign(self) -> int:
@@ -95,31 +94,6 @@ class Guard(NamedTuple):
     def flipped(self) -> "Guard":
         """The same boundary, positive on its other side."""
         return self._replace(claim=-self.claim, weights=-self.weights)
-
-
-def _cap(price: float) -> float:
-    # One mislabelled sample must not buy a term.
-    return 0.6 * price
-
-
-class Problem:
-    """A table and its sides, with the summaries and the scratch space that the kernels need."""
-
-    def __init__(self, table: np.ndarray, sides: np.ndarray, price: float) -> None:
-        n_terms = table.shape[2]
-        self.cap, self.block = _cap(price), np.empty((n_terms + 3, len(sides) + n_terms))
-        self.contrast = np.empty(n_terms)
-        self.given = table, sides, np.zeros((n_terms, n_terms)), self.contrast
-        summarise(*self.given, self.block)
-
-    def refine(self, weights: np.ndarray) -> tuple[float, float, np.ndarray]:
-        """Refit the nonzero `weights` in place; return both costs and the crossings' factor."""
-        columns = weights.nonzero()[0]
-        fitted, factor = weights[columns], np.empty((len(columns), len(columns)))
-        fitted /= abs(self.contrast @ weights) or 1.0
-        missed, wrong = refine(*self.given, columns, fitted, self.cap, np.inf, factor, self.block)
-        weights[columns] = fitted
-        return missed, wrong, factor
 
 
 def fit_guard(
@@ -138,12 +112,12 @@ def fit_guard(
     prices = price + _PRICE_OF_A_DEGREE * (degrees - 1.0)
     # The first term only sets the scale, so it costs no more than naming it.
     refund = price - math.log(len(degrees)) - 1.0
-    weights, costs = np.zeros(len(degrees)), np.array([bound + refund, 0.0, 0.0])
+    best = Best(bound + refund, 0.0, 0.0, np.zeros(len(degrees)))
     for size in degrees.searchsorted(np.arange(1, degrees[-1] + 1), "right").tolist():
-        search(*problem.given, prices[:size], problem.cap, weights, costs, problem.block)
+        best = problem.search(prices[:size], best)
+    stated, missed, wrong, weights = best
     if not weights.any():
         return None
-    stated, missed, wrong = costs.tolist()
     if len(few) < len(claim):
         missed, wrong, _ = Problem(evidence.table[claim.rows()], claim.sides(), price).refine(
             weights
@@ -164,7 +138,7 @@ def reuse(evidence: Evidence, claim: Claim, weights: np.ndarray, price: float = 
     """A guard that is known already, and so costs only its name, applied to `claim`."""
     price, columns = price or evidence.price(claim.on), weights.nonzero()[0]
     table, sides = evidence.table[claim.rows()], claim.sides()
-    costs = total_cost(table, sides, columns, weights[columns], _cap(price))
+    costs = total_cost(table, sides, columns, weights[columns], sample_cap(price))
     return Guard(claim, weights, price, 1.0, *costs)
 
 

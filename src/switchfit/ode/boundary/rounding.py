@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from switchfit.ode.boundary.evidence import Evidence
-from switchfit.ode.boundary.fitting import Claim, Guard, Problem
+from switchfit.ode.boundary.fitting import Claim, Guard
+from switchfit.ode.boundary.problem import Problem
 from switchfit_kernels.guards.refine import deviation
 
 _PRICE_OF_A_DIGIT = 0.7
@@ -40,11 +41,13 @@ def tidy(
                 break
     out[columns] = best
     if not leads:
-        _bracket_constant(table, guard.claim, out, columns[0] == 0 and 0 in unsettled)
+        _bracket_constant(table, guard.claim, out, columns[0] == 0 and 0 in unsettled, bracketed)
     return out
 
 
-def _bracket_constant(table: np.ndarray, claim: Claim, weights: np.ndarray, free: bool) -> None:
+def _bracket_constant(
+    table: np.ndarray, claim: Claim, weights: np.ndarray, free: bool, bracketed: bool
+) -> None:
     """Where samples pin the constant better than crossings do, take the simplest between them.
 
     A constant that is not `free` moves only if it leaves a sample on the wrong side.
@@ -65,10 +68,9 @@ def _bracket_constant(table: np.ndarray, claim: Claim, weights: np.ndarray, free
         return
     variances = ((table[[*range(count), upper, lower], 1:] @ weights) ** 2).sum(1) + 1e-300
     precision = float((1 / variances[:count]).sum())
-    if (
-        9 * variances[count:].sum() < (high - low) ** 2
-        and (high - low) ** 2 * precision < 36 + 12 * count
-    ):
+    # Bracketed crossings tell nothing that the samples do not; measured ones may tell much more.
+    reach = 16 if low < 0 < high and not bracketed else 36 + 12 * count
+    if 9 * variances[count:].sum() < (high - low) ** 2 < reach / max(precision, 1e-300):
         hair = 1e-6 * (high - low)
         steps = min(
             (values[count:middle] < hair - low).sum(), (values[middle:] > -high - hair).sum()

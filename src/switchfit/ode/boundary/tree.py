@@ -12,11 +12,19 @@ Node = int | tuple[int, "Node", "Node"]
 # (signature, mode, number of samples)
 Cell = tuple[int, int, int]
 
+_MAX_CELLS = 1536
+
 
 def grow_tree(bits: np.ndarray, modes: np.ndarray, n_guards: int) -> np.ndarray:
     """A small tree that gives `modes` from the signatures `bits`; earlier guards win ties."""
     counts = Counter(zip(bits.tolist(), modes.tolist(), strict=True))
-    cells = [(signature, mode, count) for (signature, mode), count in counts.items()]
+    # Only guards that mean nothing shatter the modes so, and then the largest pieces will do.
+    room = dict.fromkeys(labels := {mode for _, mode in counts}, _MAX_CELLS // len(labels))
+    cells = []
+    for (signature, mode), count in counts.most_common():
+        room[mode] -= 1
+        if room[mode] >= 0:
+            cells.append((signature, mode, count))
     rows: list[list[int]] = []
 
     def emit(node: Node) -> int:
