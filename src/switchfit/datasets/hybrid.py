@@ -50,7 +50,7 @@ def relay() -> Dataset:
         push -> pull when x >= 0.5
         pull -> push when x <= -0.5
     """
-    starts = [[0, 0], [-2, 1], [-1, -3], [0.2, 4], [-3, 0], [-0.4, -1], [-1.5, 2]]
+    starts = [(0, 0), (-2, 1), (-1, -3), (0.2, 4), (-3, 0), (-0.4, -1), (-1.5, 2)]
     return _example("relay", equations, 0.02, 1200, starts)
 
 
@@ -66,7 +66,7 @@ def timed_converter() -> Dataset:
         closed -> open when dwell >= 0.413
         open -> closed when dwell >= 0.587
     """
-    starts = [[2, 5], [4, 9], [1, 8], [5, 6], [3, 7], [2.5, 10]]
+    starts = [(2, 5), (4, 9), (1, 8), (5, 6), (3, 7), (2.5, 10)]
     return _example("timed converter", equations, 0.015, 800, starts)
 
 
@@ -80,5 +80,5 @@ def sampled_tank() -> Dataset:
         draining -> filling when lower <= 4
         sample_time: 0.2
     """
-    starts = [[0, 0], [3, 6], [4.5, 1], [2, 9], [1, 3], [4.2, 4]]
+    starts = [(0, 0), (3, 6), (4.5, 1), (2, 9), (1, 3), (4.2, 4)]
     return _example("sampled tank", equations, 0.2, 600, starts)

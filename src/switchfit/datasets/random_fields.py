@@ -48,14 +48,15 @@ def oscillator(rng: np.random.Generator, n: int, degree: int) -> np.ndarray:
 
 def tree_layout(rng: np.random.Generator, field: np.ndarray, x: np.ndarray, n_modes: int) -> Layout:
     """Split the region that holds most of the points `x` again and again, changing one half."""
-    fields, guards, tree = [field], [], np.zeros((0, 3), np.int64)
+    fields, tree = [field], np.zeros((0, 3), np.int64)
+    guards: list[np.ndarray] = []
     modes = np.zeros(len(x), np.int64)
     for new in range(1, n_modes):
         old = int(np.bincount(modes).argmax())
         guard = _cut(_normal(rng, x.shape[1], guards), x[modes == old], rng.uniform(0.35, 0.65))
         modes[(modes == old) & (x @ guard[1:] + guard[0] < 0)] = new
         tree[:, 1:][tree[:, 1:] == ~old] = len(tree)
-        tree = np.vstack([tree, (len(guards), ~old, ~new)])
+        tree = np.vstack([tree, np.array([len(guards), ~old, ~new])])
         guards.append(guard)
         fields.append(fields[old] + _jump(rng, fields[old]))
     return Layout(np.array(fields), np.reshape(guards, (-1, x.shape[1] + 1)), tree)

@@ -23,16 +23,10 @@ def infer_by_pwa(
 
     Parameters
     ----------
-    record : Record
-    basis : Basis
-    n_modes : int or None
-        None takes the fewest modes that meet the tolerance.
-    delta : float or None
-        The mean squared error of the derivatives that the merged classes may have.
+    record, basis, n_modes, delta, steps
+        As in `infer_by_merge`.
     eps : float or None
         The relative difference from a class's fit within which a sample belongs to it.
-    steps : int
-        The step number of the BDF.
     random_state : int
         Seeds the choice of the samples that classes grow from.
     """

@@ -67,7 +67,7 @@ def _grow(
     (group, ridged), work, p = items.work(), items.work(), items.n_terms
     group[:] = items.factors[seed]
     members, errors = np.zeros(len(items), bool), np.empty(len(items))
-    members[seed], size = True, 1
+    members[seed], size, n_free = True, 1, np.count_nonzero(free)
     coefficients, ridge = np.empty((items.width - p, p)), np.zeros_like(group)
     for _ in range(_MAX_ROUNDS):
         variance = allowances @ members / (items.counts @ members)
@@ -83,7 +83,7 @@ def _grow(
         candidates = candidates[ranks.argsort(kind="stable")[: certain + 1 + size // 2]]
         earlier = members.copy()
         kernels.recruit(ridged, items.factors, p, candidates, allowed, members, work)
-        if size == (size := np.count_nonzero(members)):
+        if size == (size := int(np.count_nonzero(members))) or size == n_free:
             break
         kernels.pool(items.factors, (members ^ earlier) - 1, group[None], work[0])
     return members, errors
