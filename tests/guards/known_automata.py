@@ -62,6 +62,7 @@ MACHINES = {
         [[[0, 1, 0], [0, 0, -9.8]]],
         [(0, 0, lambda x, d: min(-x[0], -x[1]), lambda x: x * [1, -0.9])],
         lambda r: r.uniform([2, -1], [4, 1]), size=800,
+        says=["0 -> 0 when x <= 0 and y <= 0 then y := -0.9*y"],
     ),
     "neuron": Machine(
         [[[-1, -1, 3], [0, -0.5, 0]]],
@@ -73,6 +74,7 @@ MACHINES = {
         SPIRALS,
         [(0, 1, lambda x, d: x[0] + 0.5 * x[1] - 1, None), (1, 0, lambda x, d: -x[0] - 0.4 * x[1] - 0.3, None)],
         lambda r: r.uniform([-3, -1], [-1, 1]), step=0.02,
+        says=["0 -> 1 when x + 0.5*y >= 1", "1 -> 0 when x + 0.4*y <= -0.3"],
     ),
     "corner": Machine(
         [[[0, 0, 1], [0, -0.1, 0.8]], [[-0.3, 0, -1.5], [0, -1.7, -0.6]]],
@@ -90,6 +92,7 @@ MACHINES = {
         SPIRALS,
         [(0, 1, lambda x, d: x @ x - 4, None), (1, 0, lambda x, d: 1 - x @ x, None)],
         lambda r: r.uniform(-1.3, 1.3, 2), step=0.03, degree=2,
+        says=["0 -> 1 when x^2 + y^2 >= 4", "1 -> 0 when x^2 + y^2 <= 1"],
     ),
     "tanks": Machine(*_tanks(), lambda r: r.uniform(15.1, 19.9, 3), size=2000),
     "one pump": Machine(*_one_pump_at_a_time(), lambda r: r.uniform(15.1, 19.9, 3), size=2000),

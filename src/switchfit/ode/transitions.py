@@ -115,16 +115,18 @@ def _fit(
 
 def _inequalities(firings: Firings, edges: list[Edge]) -> list[np.ndarray]:
     """The guard of each edge in its readable form, on the terms that include the dwell."""
-    tidied: dict[bytes, np.ndarray] = {}
+    tidied: dict[tuple[bytes, int], np.ndarray] = {}
     guards = []
     for edge in edges:
         rows = {}
         for atom in edge.clause.atoms:
-            if atom.key not in tidied:
+            # A sample exactly on a threshold may fire it from one side and not from the other.
+            key = atom.key, atom.sign * firings.sampled
+            if key not in tidied:
                 weights = tidy(firings.evidence_for(atom.weights), atom, firings.sampled)
-                tidied[atom.key] = np.zeros(len(firings.timed.order))
-                tidied[atom.key][: len(weights)] = weights * atom.sign
-            rows[atom.key, atom.sign] = tidied[atom.key] * atom.sign + 0.0
+                tidied[key] = np.zeros(len(firings.timed.order))
+                tidied[key][: len(weights)] = weights * atom.sign
+            rows[atom.key, atom.sign] = tidied[key] * atom.sign + 0.0
         guards.append(firings.timed.in_given_order(np.array(list(rows.values()))))
     return guards
 

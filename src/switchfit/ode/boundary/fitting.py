@@ -202,14 +202,17 @@ def _partners(evidence: Evidence, guard: Guard, others: list[Guard]) -> list[tup
     values = evidence.table[claim.rows(), 0] @ np.array([other.weights for other in others]).T
     agreement = claim.sides() @ np.sign(values) / (len(claim) - len(claim.on))
     offset = np.abs(values[: len(claim.on)]).mean(0)
-    return [
-        (place, 1 if agreement[place] > 0 else -1)
-        for place in offset.argsort()[:2].tolist()
-        if (offset[place] < 0.05 and abs(agreement[place]) > 0.3)
-        or (abs(agreement[place]) > 0.6 and (_is_vague(guard) or _is_vague(others[place])))
-    ]
+    partners = []
+    for place in offset.argsort()[:2].tolist():
+        other, share = others[place], abs(agreement[place])
+        sign, few = 1 if agreement[place] > 0 else -1, min(len(claim.on), len(other.claim.on)) < 8
+        if _is_loose(guard) and _is_loose(other):
+            partners += [(place, sign), (place, -sign)]
+        elif (offset[place] < 0.05 and share > 0.3) or (share > 0.6 and (few or _is_loose(guard))):
+            partners.append((place, sign))
+    return partners
 
 
-def _is_vague(guard: Guard) -> bool:
-    """Whether a guard may be far from the truth away from its own crossings."""
-    return len(guard.claim.on) < 8 or guard.freedom > 2
+def _is_loose(guard: Guard) -> bool:
+    """Whether a guard fits, but has terms enough to go anywhere away from its own crossings."""
+    return guard.freedom > 2 and guard.wrong < CLEAR

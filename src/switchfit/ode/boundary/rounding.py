@@ -69,8 +69,12 @@ def _bracket_constant(
     variances = ((table[[*range(count), upper, lower], 1:] @ weights) ** 2).sum(1) + 1e-300
     precision = float((1 / variances[:count]).sum())
     # Bracketed crossings tell nothing that the samples do not; measured ones may tell much more.
-    reach = 16 if low < 0 < high and not bracketed else 36 + 12 * count
-    if 9 * variances[count:].sum() < (high - low) ** 2 < reach / max(precision, 1e-300):
+    helps = (
+        (high - low) ** 2 * precision < 36 + 12 * count
+        if bracketed
+        else max(high, -low) ** 2 * precision < 25
+    )
+    if helps and 9 * variances[count:].sum() < (high - low) ** 2:
         hair = 1e-6 * (high - low)
         steps = min(
             (values[count:middle] < hair - low).sum(), (values[middle:] > -high - hair).sum()
