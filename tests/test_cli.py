@@ -212,7 +212,7 @@ def test_label_covers_every_sample_and_shows_a_fault(cli):
     assert_allclose(switches[0], ISOLETTE.simulate(STARTS[1], T).switch_times, atol=1e-3)
 
 
-@pytest.mark.parametrize("view", ["runs --show q", "portrait --show q,c", "simulation"])
+@pytest.mark.parametrize("view", ["runs --show q --span 5 20", "portrait --show q,c", "simulation"])
 def test_views(cli, view):
     cli(f"plot true.json run1.csv --view {view} -o view.svg")
     assert "<!-- q -->" in Path("view.svg").read_text()

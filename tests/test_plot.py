@@ -85,8 +85,28 @@ def test_a_long_run_is_drawn_with_few_points_and_keeps_its_spike():
     x[123_457, 0] = 500
     top, _ = sf.plot.runs(ISOLETTE, x, 0.01)
     points = np.vstack([line.get_xydata() for line in top.lines])
-    assert len(points) < 20_000
+    assert len(points) < 40_000
     assert np.nanmax(points[:, 1]) == 500
+
+
+def test_where_switches_are_denser_than_pixels_no_mode_hides_another():
+    model = sf.SwitchedSystem.from_equations(
+        "x' = v\nmode 0 when x >= 0: v' = -1\nmode 1 otherwise: v' = 1"
+    )
+    x = model.simulate([0, 1], np.arange(40_000) / 20).x
+    top, _ = sf.plot.runs(model, x, 0.05)
+    for mode, sign in enumerate((1, -1)):
+        own = np.hstack([k.get_ydata() for k in top.lines if k.get_color() == canvas.colour(mode)])
+        assert len(own) > 1000 and (sign * own).min() > -0.06
+
+
+@pytest.mark.parametrize("t", [0.1, T + 50])
+def test_a_span_zooms_in(run, t):
+    top, _ = sf.plot.runs(ISOLETTE, run.x, t, span=(9.95, 30.05))
+    assert_allclose(top.dataLim.intervalx, [10, 30])
+    assert_allclose(drawn(top, "switch")[:, 0], run.switch_times[1:2], atol=0.11)
+    with pytest.raises(sf.InputError, match="no sample"):
+        sf.plot.runs(ISOLETTE, run.x, t, span=(60, 70))
 
 
 @given(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=60), st.integers(1, 9))

@@ -114,6 +114,36 @@ def test_names_that_look_like_units_or_numbers_stay(save, names):
     assert sf.read(save(f"time,{names}\n{BODY}")).states == tuple(names.split(","))
 
 
+@pytest.mark.parametrize("aside", ["", ",,", " , , ", "# a,b,c", "% 1,2,3", '"","",""'])
+def test_asides_among_rows_with_gaps_keep_the_line_numbers(save, aside):
+    content = f"{HEADER}\n0,,1\n{aside}\n1,2,n/a\n"
+    assert_array_equal(values(sf.read(save(content))), [[0, np.nan, 1], [1, 2, np.nan]])
+    with pytest.raises(sf.InputError, match="line 5: 'temp' is 'x'"):
+        sf.read(save(content + "2,x,3\n"))
+
+
+@pytest.mark.parametrize("code", ["utf-8", "cp1252"])
+def test_text_may_leave_ascii_far_down(save, code):
+    rows = "".join(f"{'a' if k < 20_000 else 'é'},{k},{k}.5\n" for k in range(20_002))
+    assert len(sf.read(save(f"run,t,x\n{rows}".encode(code))).runs) == 2
+
+
+def test_free_text_on_every_row_is_not_all_kept(save, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr("switchfit.data.formats.text_columns.MAX_RUNS", 10)
+    monkeypatch.setattr("switchfit.data.run_ids.MAX_RUNS", 10)
+    path = save("key,t,x\n" + "".join(f"key{k},{k},{k}.5\n" for k in range(2000)))
+    assert len(text.read_text(path, None, cache.Spool()).labels[0]) < 400
+    assert sf.read(path).n_samples == 2000
+    with pytest.raises(sf.InputError, match="over 10 runs"):
+        sf.read(path, run="key")
+
+
+def test_the_time_column_and_the_units_are_reported(save):
+    data = sf.read(save(WITH_UNITS))
+    assert (data.time, data.units) == ("time", {"time": "s", "temp": "°C", "flow": "m³/h"})
+
+
 def test_a_file_without_a_header_loses_no_row(save):
     assert_array_equal(values(sf.read(save(BODY), step=1)), VALUES)
     assert_array_equal(values(sf.read(save(BODY), time="x1")), VALUES)

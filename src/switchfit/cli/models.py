@@ -1,6 +1,5 @@
 """The commands that need no data: show, export and compile."""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,8 @@ from typer import BadParameter, Option
 import switchfit as sf
 from switchfit.cli import options
 from switchfit.cli.output import check_output, described, print_json, say
+from switchfit.errors import InputError
+from switchfit.models.export import FORMATS, choose_format
 
 
 def show(model: options.Model, as_json: options.Json = False) -> None:
@@ -42,21 +43,19 @@ def export(
       switchfit export model.json -o model.c
       switchfit export model.json --format latex
     """
-    from switchfit.models.export import FORMATS
-
-    suffix = output.suffix.lower() if output else ""
-    name = format_name.lower() if format_name else {v: k for k, v in FORMATS.items()}.get(suffix)
-    if name not in FORMATS:
-        choices = ", ".join(f"{name} ({suffix})" for name, suffix in FORMATS.items())
-        raise BadParameter(f"name it, or give -o its suffix: {choices}", param_hint="--format")
-    check_output(output, [model], suffix == FORMATS[name])
+    if output is None and format_name is None:
+        raise BadParameter(f"give -o, or one of {', '.join(FORMATS)}", param_hint="--format")
+    try:
+        name = choose_format(output or "", format_name)
+    except InputError as error:
+        raise BadParameter(str(error), param_hint="--format") from None
+    if output:
+        check_output(output, [model], output.suffix.lower() == FORMATS[name])
     loaded = options.load_model(model, "export", "be exported")
     if output:
         loaded.export(output, name)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        loaded.export(scratch := Path(folder, f"model{FORMATS[name]}"), name)
-        print(scratch.read_text(encoding="utf-8"), end="")
+    else:
+        print(getattr(loaded, f"to_{name}")(), end="")
 
 
 def compile_kernels() -> None:

@@ -47,6 +47,10 @@ def plot(
         list[str] | None,
         Option(metavar="A,B", help="The states to draw; for a portrait, the two of its plane."),
     ] = None,
+    span: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="FROM TO", help="For runs, the times to draw, counted from their start."),
+    ] = None,
     time: options.Time = None,
     step: options.Step = None,
     states: options.States = None,
@@ -69,6 +73,8 @@ def plot(
       switchfit plot model.json run*.csv -o fit.png
       switchfit plot model.json run*.csv --view portrait --show x,y -o plane.svg
     """
+    if span and view not in (None, "runs"):
+        raise BadParameter("only the view of runs takes it", param_hint="--span")
     check_picture(output, [model, *(files or ())])
     loaded = options.load_model(model, "forecast", "be drawn")
     if view == "graph" or (not view and not files and isinstance(loaded, sf.HybridAutomaton)):
@@ -82,5 +88,5 @@ def plot(
     elif view == "simulation" or (not view and loaded.kind == "arx"):
         axes = sf.plot.simulation(loaded, data, states=shown, history=history)
     else:
-        axes = sf.plot.runs(loaded, data, states=shown)
+        axes = sf.plot.runs(loaded, data, states=shown, span=span)
     save_picture(axes, output)

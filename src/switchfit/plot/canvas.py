@@ -1,6 +1,7 @@
 """What all plots share: Axes, colours, and text that is never read as mathematics."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _COLOURS = (
     *("#882255", "#999933", "#332288", "#44aa99", "#aa4499", "#661100"),
 )
 GREY = "#999999"
+_LAYERS = 6
 
 
 def colour(mode: int) -> str:
@@ -98,15 +100,16 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str] | None = None)
 def draw_by_mode(
     ax: Any, model: Any, x: np.ndarray, y: np.ndarray, modes: np.ndarray, joined: bool = True
 ) -> dict[int, Any]:
-    """One artist for each mode that occurs. NaN breaks a line."""
-    artists = {}
+    """Lines or dots, and a legend's handle for each mode that occurs. NaN breaks a line."""
+    handles = {}
     for mode in np.unique(modes[np.isfinite(x + y)]).tolist():
         own, style = modes == mode, {"color": colour(mode), "label": mode_name(model, mode)}
-        if joined:
-            own[1:] |= own[:-1].copy()  # reach the first sample of the next mode
-            (artists[mode],) = ax.plot(x, np.where(own, y, np.nan), linewidth=1.2, **style)
-        else:
-            (artists[mode],) = ax.plot(
-                x[own], y[own], ".", markersize=1.5, rasterized=True, **style
-            )
-    return artists
+        own[1:] |= own[:-1].copy()  # reach the first sample of the next mode
+        line = (x, np.where(own, y, np.nan)) if joined else ([], [])
+        (handles[mode],) = ax.plot(*line, linewidth=1.2, **style)
+    if not joined:
+        # In layers that each hold every mode, so that the last mode does not cover the others.
+        for layer, mode in product(range(_LAYERS), handles):
+            own = np.flatnonzero(modes == mode)[layer::_LAYERS]
+            ax.plot(x[own], y[own], ".", markersize=1.5, mew=0, color=colour(mode), rasterized=True)
+    return handles

@@ -60,7 +60,7 @@ def portrait(
     pair = [names.index(name) for name in plane]
     stride = -(-data.n_samples // _MOST_POINTS)
     by_run = thinning.labelled_runs(model, data, labelling)
-    *points, modes = np.hstack([_points(run, own, layout, stride) for run, own, _ in by_run])
+    *points, modes = np.hstack([_points(run, own, layout, stride) for run, _, own, _ in by_run])
 
     (ax,) = canvas.panels(ax, 1, (6, 5))
     x, y = points[pair[0]], points[pair[1]]
@@ -106,7 +106,7 @@ def _points(
 ) -> np.ndarray:
     """Every `stride`-th sample's variables and mode, (variables + 1, points), ending in a gap."""
     parts = []
-    for start, stop in thinning.chunks(run, stride):
+    for start, stop in thinning.chunks(range(run.n_samples), stride):
         first = max(start - 2, 0)  # differences need neighbours
         chunk, rows = run.read(first, stop), np.arange(start, stop, stride) - first
         columns, part = [*chunk.x.T, *chunk.u.T], []

@@ -15,6 +15,7 @@ MOST_PANELS = 6
 _BUCKETS = 2000
 _POINTS_IN_ALL = 200_000
 _MOST_MARKS = 500
+_DOTS = 30_000
 
 
 def runs(
@@ -24,12 +25,14 @@ def runs(
     u: Any = None,
     *,
     states: str | Sequence[str] | None = None,
+    span: tuple[float, float] | None = None,
     labelling: Labelling | None = None,
     ax: Any = None,
 ) -> np.ndarray:
     """Recorded runs against time, coloured by mode, with the switches marked.
 
-    Long runs are drawn by their extremes. Switches are marked where there are at most 500.
+    Long runs are drawn by their extremes. Past 500 switches, none is marked; past 500 in one long
+    run, lines would hide each other, and so a selection of the samples is drawn as dots.
 
     Parameters
     ----------
@@ -38,6 +41,8 @@ def runs(
         The recordings, as in `SwitchedODE.fit`.
     states : str or sequence of str, optional
         The measured columns to draw, one panel each. By default the first six.
+    span : (float, float), optional
+        The first and last time to draw, counted from the start of each run.
     labelling : Labelling, optional
         The modes of these runs, such as ``fit.report_.labelling``. By default `label` finds them.
     ax : Axes or sequence of Axes, optional
@@ -50,13 +55,19 @@ def runs(
     model = canvas.continuous_model(model)
     data, shown = recordings_for(model, X, t, u), _shown(model, states)
     labelled = thinning.labelled_runs(model, data, labelling)
+    if span is not None:
+        labelled = [part for each in labelled if (part := each.within(*span)).rows]
+        if not labelled:
+            raise InputError(f"no sample lies in the span {span}, counted from a run's start")
     axes = canvas.panels(ax, len(shown), (8, 1.2 + 1.7 * len(shown)))
     marked = sum(len(each.switches) for each in labelled) <= _MOST_MARKS
-    buckets = max(min(_BUCKETS, _POINTS_IN_ALL // (2 * len(data.runs))), 10)
-    thinned = [_thinned(each, shown, buckets, marked) for each in labelled]
+    buckets = max(min(_BUCKETS, _POINTS_IN_ALL // (2 * len(labelled))), 10)
+    dots = any(len(each.switches) > _MOST_MARKS and len(each.rows) > buckets for each in labelled)
+    spread = max(_DOTS // len(labelled), 1) if dots else 1
+    thinned = [_thinned(each, shown, buckets, spread, marked) for each in labelled]
     for panel, column, parts in zip(axes, shown, zip(*thinned, strict=True), strict=True):
         times, values, modes, switches = np.hstack(parts)
-        lines = canvas.draw_by_mode(panel, model, times, values, modes.astype(int))
+        lines = canvas.draw_by_mode(panel, model, times, values, modes.astype(int), not dots)
         style = {"markersize": 3.5, "color": "black", "markerfacecolor": "white", "label": "switch"}
         marks = panel.plot(times[switches > 0], values[switches > 0], "o", **style)
         across = canvas.time_name(data) if panel is axes[-1] else None
@@ -75,18 +86,23 @@ def _shown(model: Any, states: Any) -> list[int]:
 
 
 def _thinned(
-    labelled: thinning.Labelled, shown: list[int], buckets: int, marked: bool
+    labelled: thinning.Labelled, shown: list[int], buckets: int, spread: int, marked: bool
 ) -> list[np.ndarray]:
-    """For each column: time, value, mode and whether it is a switch, ending in a gap."""
-    run, segments, switches = labelled
-    bucket, pending = -(-run.n_samples // buckets), np.sort(switches if marked else [])
+    """For each column: time, value, mode and whether it is a switch, ending in a gap.
+
+    The samples are the extremes of each bucket, the switches, and `spread` evenly spaced ones.
+    """
+    run, wanted, segments, switches = labelled
+    bucket, pending = -(-len(wanted) // buckets), np.sort(switches if marked else [])
+    even = np.linspace(wanted[0], wanted[-1], spread, dtype=np.int64)
     parts: list[list[np.ndarray]] = [[] for _ in shown]
-    for start, stop in thinning.chunks(run, bucket):
+    for start, stop in thinning.chunks(wanted, bucket):
         chunk = run.read(start, stop)
         inside = np.searchsorted(run.times(chunk, start, np.arange(stop - start)), pending)
         inside, pending = inside[inside < stop - start], pending[inside == stop - start]
+        always = np.append(inside, even[(start <= even) & (even < stop)] - start)
         for column, own in zip(shown, parts, strict=True):
-            rows = np.union1d(thinning.extremes(chunk.x[:, column], bucket), inside)
+            rows = np.union1d(thinning.extremes(chunk.x[:, column], bucket), always)
             modes = thinning.modes_at(segments, start + rows)
             times = run.times(chunk, start, rows)
             own.append(np.array([times, chunk.x[rows, column], modes, np.isin(rows, inside)]))

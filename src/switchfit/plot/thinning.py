@@ -1,5 +1,6 @@
 """The few samples of a long run that a screen can show, and their modes."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,10 +14,10 @@ from switchfit.ode.monitor import label
 _CHUNK_ROWS = 1 << 17
 
 
-def chunks(run: Run, multiple: int) -> Iterator[tuple[int, int]]:
-    """Starts and stops that cover a run, each start a multiple of `multiple`."""
+def chunks(rows: range, multiple: int) -> Iterator[tuple[int, int]]:
+    """Starts and stops that cover the rows, in lengths that are multiples of `multiple`."""
     size = multiple * max(_CHUNK_ROWS // multiple, 1)
-    return ((start, min(start + size, run.n_samples)) for start in range(0, run.n_samples, size))
+    return ((start, min(start + size, rows.stop)) for start in rows[::size])
 
 
 def extremes(values: np.ndarray, bucket: int) -> np.ndarray:
@@ -35,8 +36,19 @@ class Labelled(NamedTuple):
     """One run with its modes."""
 
     run: Run
+    rows: range  # those to draw
     segments: np.ndarray  # start, stop and mode
     switches: np.ndarray  # times since the run's start
+
+    def within(self, first: float, last: float) -> "Labelled":
+        """The part between two times."""
+
+        def time(row: int) -> float:
+            return self.run.times(self.run.read(row, row + 1), row, np.zeros(1, int))[0]
+
+        ends = bisect_left(self.rows, first, key=time), bisect_right(self.rows, last, key=time)
+        inside = (first <= self.switches) & (self.switches <= last)
+        return self._replace(rows=self.rows[slice(*ends)], switches=self.switches[inside])
 
 
 def labelled_runs(model: Any, data: Trajectories, labelling: Labelling | None) -> list[Labelled]:
@@ -48,7 +60,7 @@ def labelled_runs(model: Any, data: Trajectories, labelling: Labelling | None) -
     times = labelling.switch_times
     by_run = np.split(labelling.segments[:, 1:], edges), times if type(times) is list else [times]
     return [
-        Labelled(run, segments, switches - run.start_time)
+        Labelled(run, range(run.n_samples), segments, switches - run.start_time)
         for run, segments, switches in zip(data.runs, *by_run, strict=True)
     ]
 

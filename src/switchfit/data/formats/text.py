@@ -91,13 +91,19 @@ class _Body:
     def add(self, lines: list[str], rest: Iterator[str]) -> None:
         """Take a block of lines, and from `rest` the end of a quoted cell that it leaves open."""
         numbers: Sequence[int] = range(self.line, self.line + len(lines))
-        if (block := self._regular(lines)) is not None:
-            self.lines.append(RowNumbers(range(self.line, self.line + len(lines))))
+        filled = lines
+        if "\n" in lines:
+            numbers = [k for k, line in zip(numbers, lines, strict=True) if line != "\n"]
+            filled = [line for line in lines if line != "\n"]
+        if block := self._regular(filled, parsed=True) or self._regular(filled, parsed=False):
             self.line += len(lines)
         else:
             block, numbers = self._irregular(lines, rest)
-            if not numbers:
-                return
+        if not numbers:
+            return
+        if isinstance(numbers, range):
+            self.lines.append(RowNumbers(numbers))
+        else:
             self.lines.append(self.spool.keep(np.array(numbers)))
         if self.date_and_clock:
             date, clock = self.date_and_clock
@@ -110,16 +116,19 @@ class _Body:
         words = (cells[-1].strip() for cells in block if isinstance(cells[-1], str))
         self.last = next(filter(_SUMMARY.fullmatch, words), "")
 
-    def _regular(self, lines: list[str]) -> list[Any] | None:
-        """The columns of a block in which every line is a full row of plain cells, or None."""
-        delimiter, swap = self.layout.delimiter, self.notation.mark == ","
-        unsettled = self.notation.mark is None and delimiter != ","
-        if unsettled or (swap and delimiter == ",") or lines[-1].count('"') % 2:
+    def _regular(self, lines: list[str], parsed: bool) -> list[Any] | None:
+        """The columns of a block in which every line is a full row, or None.
+
+        If `parsed`, its numbers must all be plain, and come as arrays. Other cells stay text.
+        """
+        delimiter, swap = self.layout.delimiter, parsed and self.notation.mark == ","
+        unsettled = parsed and self.notation.mark is None and delimiter != ","
+        if unsettled or (swap and delimiter == ",") or not lines or lines[-1].count('"') % 2:
             return None
-        if not lines[0].strip() or lines[0].startswith(("#", "%", "//")):
+        if is_aside([lines[0]]):
             return None
         types = [
-            (str(j), object if kind == "empty" else column.dtype)
+            (str(j), column.dtype if parsed and kind != "empty" else object)
             for j, (column, kind) in enumerate(zip(self.columns, self.layout.kinds, strict=True))
         ]
         try:
@@ -136,8 +145,10 @@ class _Body:
         if len(records) != len(lines):
             return None
         block = [records[key].tolist() if kind is object else records[key] for key, kind in types]
-        if self.layout.kinds[0] == "text" and any(is_aside([cell, "0"]) for cell in set(block[0])):
-            return None
+        if isinstance(block[0], list):  # a number at the start of a line rules out an aside
+            odd = (k for k, cell in enumerate(block[0]) if not cell[:1].isalnum())
+            if any(is_aside([str(cells[k]) for cells in block]) for k in odd):
+                return None
         return [_swapped(cells) if swap and isinstance(cells, list) else cells for cells in block]
 
     def _irregular(self, lines: list[str], rest: Iterator[str]) -> tuple[list[Any], list[int]]:
