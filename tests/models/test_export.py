@@ -25,6 +25,7 @@ from models.examples import (
     renamed,
     switched,
 )
+from models.reference import module_of
 from switchfit.models.export import FORMATS
 from switchfit.models.expressions import expand
 from switchfit.models.terms import Terms
@@ -38,12 +39,6 @@ each_model = pytest.mark.parametrize("model", MODELS)
 def points(model, count=40):
     rng = np.random.default_rng(0)
     return rng.normal(size=(count, len(model.states))), rng.normal(size=(count, len(model.inputs)))
-
-
-def module_of(model):
-    namespace = {}
-    exec(model.to_python(), namespace)
-    return namespace
 
 
 def assert_fields_match(model, derivative):

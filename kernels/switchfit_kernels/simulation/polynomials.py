@@ -7,6 +7,8 @@ import numpy as np
 from switchfit_kernels.simulation.layout import NEVER
 from switchfit_kernels.simulation.parts import part
 
+_CAUTIOUS_MOVES = 300
+
 
 @part
 def value_and_slope(c: np.ndarray, order: int, s: float) -> tuple[float, float]:
@@ -26,13 +28,14 @@ def first_root(
 
     Each move ends where a parabola that lies under the polynomial reaches zero. So no root is
     passed, however brief the dip, and simple roots are approached as fast as by Newton's method.
+    Where the terms cancel, as in a fast decay, such moves crawl, and a fine scan takes over.
     """
     swing = 0.0
     for k in range(order, 0, -1):
         swing = (swing + max(-sign * c[np.uint64(k)], 0.0)) * stop
     if not sign * c[0] + offset <= swing:
         return NEVER
-    s = start
+    s, safe, moves, stride = start, NEVER, 0, (stop - start) / 128
     while s <= stop:
         reach = min(stop, 8 * s) if s > 0 else stop
         value, slope, bend = c[order], 0.0, 0.0
@@ -42,12 +45,19 @@ def first_root(
             bend = bend * reach + (k + 1) * k * max(-sign * c[np.uint64(k + 1)], 0.0) if k else bend
         value, slope = sign * value + offset, sign * slope
         if value <= 0:
-            return s
+            if safe == NEVER or stride <= 4e-16 * s:
+                return s
+            s, safe, stride = safe, NEVER, stride / 2
+            continue
         root = math.hypot(slope, math.sqrt(2 * bend) * math.sqrt(value))
         move = 2 * value / (root - slope) if slope < 0 else (slope + root) / bend if bend else NEVER
-        if move <= 2e-16 * s:
+        moves, safe = moves + 1, NEVER
+        if moves > _CAUTIOUS_MOVES and move < stride and s < stop:
+            s, safe = min(s + stride, stop), s
+            continue
+        if move <= 2e-16 * s and s < stop:
             return s
-        if not s + move <= reach and reach == stop:
+        if s == stop or (not s + move <= reach and reach == stop):
             break
         s = min(s + move, reach)
     return NEVER

@@ -16,8 +16,8 @@ from switchfit_kernels.simulation.interpolation import DEGREE
 from switchfit_kernels.simulation.layout import Output, Signal, Work
 
 RTOL = 1e-13
-# Multiplications in one kernel call, which is then over in a few hundredths of a second.
-_WORK_PER_CALL = 30_000_000
+# Multiplications in one kernel call, which is then over in a small part of a second.
+_WORK_PER_CALL = 5_000_000
 _ENDINGS = {
     layout.DONE: ("ok", "reached the last time"),
     layout.BLOW_UP: (

@@ -55,7 +55,9 @@ def jump(mode, x, u=(), dwell=0.0):
 
 def _event(target, guard, reset):
     def event(t, x, u=(), mode=0, entered=0.0):
-        return min(guard(x, _inputs_at(t, u), t - entered))
+        value = min(guard(x, _inputs_at(t, u), t - entered))
+        # Solvers look for a change of sign, which a guard that holds on entry would lack.
+        return -abs(value) if t == entered else value
 
     event.terminal, event.direction, event.target = True, 1, target
     event.reset = lambda t, x, u=(): reset(x, _inputs_at(t, u))
