@@ -6,12 +6,12 @@ import numpy as np
 
 from switchfit_kernels.jit import kernel, lean_kernel
 from switchfit_kernels.least_squares import absorb, solve, squared_error
-from switchfit_kernels.regression.scan import BLOCK, Candidate, combine, scan
+from switchfit_kernels.regression.scan import BLOCK, Candidate, Index, combine, scan
 
 
 @kernel
 def accumulate(
-    x: np.ndarray, y: np.ndarray, start: int, choices: np.ndarray, factor: np.ndarray
+    x: np.ndarray, y: np.ndarray, start: Index, choices: np.ndarray, factor: np.ndarray
 ) -> None:
     """Add the rows ``[x, q1 x, ..., qk x | y]`` of ``len(choices)`` samples to `factor`."""
     n, n_features = len(x), len(factor) - len(y)

@@ -39,7 +39,7 @@ def centre_ellipsoid(
     limits: np.ndarray,
     point: np.ndarray,
     tolerance: float,
-    max_steps: int,
+    max_steps: int | np.int64,
     factor: np.ndarray,
     block: np.ndarray,
 ) -> int:
@@ -61,22 +61,30 @@ def centre_ellipsoid(
             root = math.sqrt(weights[i])
             for j in range(size):
                 block[j, i] = rows[i, j] * root / slack[i]
-            block[size, i] = -root
+            block[size, i] = 0.0
         for i in range(size + 1):
             for j in range(size + 1):
                 factor[i, j] = 0.0
         absorb(factor, block, count)
-        solve(factor, size, size, step)
         _reach(factor, rows, count, block)
         overshoot, stride = 0.0, 0.0
         for i in range(count):
             ratio = math.sqrt(block[size, i]) / slack[i]
             weights[i] = max(weights[i] * ratio, 1e-9)
+            overshoot = max(overshoot, ratio - 1.0)
+        # The Newton step follows the new weights: under the old ones the two would oscillate.
+        for j in range(size):
+            pull = 0.0
+            for i in range(count):
+                pull += block[j, i] * weights[i] / slack[i]
+            factor[j, size] = -pull
+        solve(factor, size, size, step)
+        for i in range(count):
             approach = 0.0
             for j in range(size):
                 approach += rows[i, j] * step[j]
             block[0, i] = approach
-            overshoot, stride = max(overshoot, ratio - 1.0), max(stride, abs(approach) / slack[i])
+            stride = max(stride, abs(approach) / slack[i])
         if not (tolerance < overshoot + stride < np.inf):
             return steps
         length = 1.0 / (1.0 + stride)
@@ -84,4 +92,4 @@ def centre_ellipsoid(
             slack[i] -= length * block[0, i]
         for j in range(size):
             point[j] += length * step[j]
-    return max_steps
+    return int(max_steps)

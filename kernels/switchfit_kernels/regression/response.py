@@ -3,6 +3,7 @@
 import numpy as np
 
 from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.regression.scan import Index
 from switchfit_kernels.terms import evaluate_point
 
 
@@ -17,8 +18,8 @@ def _affine(weights: np.ndarray, x: np.ndarray) -> float:
 
 @lean_kernel
 def _respond(
-    coef: np.ndarray, guards: np.ndarray, x: np.ndarray, choice: int, out: np.ndarray
-) -> int:
+    coef: np.ndarray, guards: np.ndarray, x: np.ndarray, choice: Index, out: np.ndarray
+) -> Index:
     for i in range(len(guards)):
         choice |= (_affine(guards[i], x) < 0.0) << i
     for o in range(len(out)):

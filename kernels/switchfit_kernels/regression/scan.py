@@ -6,6 +6,10 @@ import numpy as np
 
 from switchfit_kernels.jit import kernel, lean_kernel
 
+# Kernels pass constants as NumPy scalars, since each literal would compile its callee anew.
+Index = int | np.int64
+Switch = bool | np.bool_
+
 BLOCK = 256
 _ROUNDING = 2.0**-52
 
@@ -23,7 +27,7 @@ def scratch_rows(k: int, n_outputs: int) -> int:
 
 
 @lean_kernel
-def combine(x: np.ndarray, start: int, count: int, weights: np.ndarray, out: np.ndarray) -> None:
+def combine(x: np.ndarray, start: Index, count: int, weights: np.ndarray, out: np.ndarray) -> None:
     """``out[:count] = weights @ x[:, start:start + count]``."""
     for t in range(count):
         out[t] = 0.0
@@ -35,7 +39,7 @@ def combine(x: np.ndarray, start: int, count: int, weights: np.ndarray, out: np.
 
 @lean_kernel
 def _forced_flags(
-    x: np.ndarray, start: int, count: int, guards: np.ndarray, band: float, scratch: np.ndarray
+    x: np.ndarray, start: Index, count: int, guards: np.ndarray, band: float, scratch: np.ndarray
 ) -> None:
     """Bit masks, in rows 0 and 1, of the flags that must be +1 and of those that must be -1.
 
@@ -64,9 +68,11 @@ def _forced_flags(
 
 @lean_kernel
 def _add_rounding(
-    x: np.ndarray, start: int, count: int, coef: np.ndarray, errors: np.ndarray
+    x: np.ndarray, start: Index, count: int, coef: np.ndarray, size: np.ndarray, errors: np.ndarray
 ) -> None:
-    """Raise each error to an upper bound on its value in exact arithmetic."""
+    """Raise each error to an upper bound on its value in exact arithmetic; x = 0 is exact."""
+    for t in range(count):
+        size[t] = 0.0
     rounding = (len(x) + len(coef) + (1 << len(coef))) * _ROUNDING
     for j in range(len(x)):
         weight, column = 0.0, x[j, start:]
@@ -77,18 +83,19 @@ def _add_rounding(
             weight = max(weight, rounding * total)
         for t in range(count):
             errors[t] += weight * abs(column[t])
+            size[t] += abs(column[t])
     for t in range(count):
-        errors[t] *= 1.0 + rounding
+        errors[t] *= 1.0 + rounding if size[t] > 0.0 else 1.0
 
 
 @lean_kernel
 def scan_block(
     x: np.ndarray,
     y: np.ndarray,
-    start: int,
+    start: Index,
     model: Candidate,
     band: float,
-    squared: bool,
+    squared: Switch,
     scratch: np.ndarray,
     choices: np.ndarray,
     errors: np.ndarray,
@@ -142,17 +149,17 @@ def scan_block(
             choices[t] = choice if better else choices[t]
             errors[t] = error[t] if better else errors[t]
     if not squared:
-        _add_rounding(x, start, count, coef, errors)
+        _add_rounding(x, start, count, coef, error, errors)
 
 
 @kernel
 def scan(
     x: np.ndarray,
     y: np.ndarray,
-    start: int,
+    start: Index,
     model: Candidate,
     band: float,
-    squared: bool,
+    squared: Switch,
     choices: np.ndarray,
     errors: np.ndarray,
 ) -> None:

@@ -21,7 +21,7 @@ from switchfit_kernels.regression.polytopes import (
     layout,
     radius,
 )
-from switchfit_kernels.regression.scan import BLOCK, Candidate, scan_block
+from switchfit_kernels.regression.scan import BLOCK, Candidate, Switch, scan_block
 
 PAUSED, EXHAUSTED, FOUND = range(3)
 DEPTH, NODES, STUCK, RECORDS, REMEMBERED = range(5)
@@ -94,7 +94,7 @@ def _record_leaf(question: Question, blocks: Blocks, walk: Walk, block: int, lev
 
 @lean_kernel
 def _room(
-    question: Question, blocks: Blocks, walk: Walk, depth: int, entering: bool, record: bool
+    question: Question, blocks: Blocks, walk: Walk, depth: int, entering: Switch, record: Switch
 ) -> float:
     """How much room the node ``path[:depth]`` leaves for models, or -inf if it can be pruned."""
     ring = len(walk.slot_levels) - 1

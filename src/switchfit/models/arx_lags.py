@@ -12,7 +12,7 @@ from switchfit.models.linear_flags import whole
 from switchfit.models.notation import Notation, symbols_for
 from switchfit.models.terms import Terms, monomials
 
-MAX_LAG, MAX_DEGREE, MAX_TERMS = 10_000, 10, 2047
+MAX_LAG, MAX_DEGREE, MAX_TERMS = 10_000, 10, 1023
 _CHUNK = 4096
 
 

@@ -127,7 +127,7 @@ class _LinearModel(Printed):
         lines = []
         for o, name in enumerate(left):
             lines.append(f"{name} = {notation.sum(as_sum(terms, coef[0, o]))}")
-            for i in np.flatnonzero(coef[1:, o].any(axis=1)) + 1:
+            for i in (np.flatnonzero(coef[1:, o].any(axis=1)) + 1).tolist():
                 part = notation.sum(as_sum(terms, coef[i, o]))
                 lines.append(f"{'':{len(name)}} + {letter}{i}*({part})")
         for i in range(self.k):

@@ -157,7 +157,8 @@ def _open(X: Any, t: Any, u: Any) -> tuple[Trajectories, bool]:
 
 def _spacing(runs: tuple[Run, ...], chunks: list[Chunk]) -> tuple[float, np.ndarray]:
     """The step that all runs share, and the rows that do not follow their predecessor by it."""
-    steps, breaks = [], []
+    steps: list[float] = []
+    breaks = []
     for run, chunk in zip(runs, chunks, strict=True):
         step, regular = run.step or 0.0, np.ones(run.n_samples - 1, bool)
         if chunk.t is not None:
@@ -170,7 +171,7 @@ def _spacing(runs: tuple[Run, ...], chunks: list[Chunk]) -> tuple[float, np.ndar
                 )
             step = float(spacing[regular].mean())
         steps.append(step)
-        breaks += [[True], ~regular]
+        breaks.append(np.append(True, ~regular))
         if abs(step / steps[0] - 1) > JITTER / 5:
             raise InputError(
                 f"{run.place.name} has the step {step:g} but {runs[0].place.name} has "

@@ -144,7 +144,8 @@ class _Checker:
                 normal = [total + weight * entry for total, entry in zip(normal, left, strict=True)]
                 limit += weight * right
         if guard and self.proof.noisy_x:  # each entry lies between 0 and its sign
-            return limit < sum(min(entry * _sign(orthant, j), 0) for j, entry in enumerate(normal))
+            extremes = (entry * _sign(orthant, j) for j, entry in enumerate(normal))
+            return limit < sum(each for each in extremes if each < 0)
         return limit < -sum(map(abs, normal)) * (1 if guard else self.bound)
 
     def output_row(self, path: Path, output: int, row: int) -> tuple[list[Fraction], Fraction]:

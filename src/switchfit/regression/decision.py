@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from switchfit.regression.problem import Assessment, Problem
+from switchfit.regression.problem import Assessment, Problem, better
 from switchfit.regression.proof import Proof
 from switchfit.regression.scout import Scout
 from switchfit.regression.tree import TreeSearch
 from switchfit.workers import progress
 
 FEASIBLE, INFEASIBLE, UNDECIDED = "feasible", "infeasible", "undecided"
-MAX_PROOF_BYTES = 1 << 29
+MAX_PROOF_BYTES = 1 << 28  # its JSON is at most about twice as large, and must still load
 _FIRST_TRIALS = 4
 _log = logging.getLogger("switchfit")
 
@@ -56,15 +56,12 @@ class Decider:
 
     def keep(self, found: Assessment | None) -> float:
         """Remember `found` if it is the best so far; returns the least error so far."""
-        if found is not None and (self.best is None or found.error < self.best.error):
-            self.best = found
+        self.best = better(self.best, found)
         return np.inf if self.best is None else self.best.error
 
     def polish(self, eps: float) -> float:
         """Make the most of the local search, unless `eps` is reached; returns the least error."""
-        for found in self._scout.finish(eps) if self._scout else ():
-            self.keep(found)
-        return self.keep(None)
+        return self.keep(self._scout.finish(eps) if self._scout else None)
 
     def rough_model(self) -> Assessment:
         """A model to go with a refutation, at no further search."""

@@ -5,39 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from switchfit.data.columns import numbered
 from switchfit.errors import FitWarning, InputError
-from switchfit.models.arguments import labels_of
-from switchfit.models.continuous import distinct_names
-from switchfit.models.linear import FlaggedModel, GuardedModel, require_finite
-from switchfit.models.linear_flags import as_columns, flags_of
+from switchfit.models.linear import GuardedModel
+from switchfit.models.linear_flags import flags_of
 from switchfit.regression.decision import UNDECIDED
-from switchfit.regression.samples import Samples
-from switchfit.regression.settings import MAX_MAGNITUDE, Settings
+from switchfit.regression.settings import Settings
 from switchfit.regression.solve import Solution, solve
-
-
-def _array(data: Any, argument: str, **options: Any) -> np.ndarray:
-    """`data` as float64 rows. Scikit-learn's own messages name the other faults."""
-    if np.ma.isMA(data):
-        data = data.astype(float).filled(np.nan)
-    rows = data
-    if not (type(data) is np.ndarray and data.dtype == float and data.ndim == 2 and data.size):
-        try:
-            rows = check_array(data, dtype=np.float64, ensure_all_finite=False, **options)
-        except ValueError as error:
-            raise InputError(f"{argument} cannot be used: {error}") from None
-    return rows
-
-
-def _names(data: Any, prefix: str, count: int) -> tuple[str, ...]:
-    name = getattr(data, "name", None) if count == 1 else None
-    labels = [name] if isinstance(name, str) and name else labels_of(data)
-    if len(labels) == count and all(isinstance(label, str) for label in labels):
-        return distinct_names(labels, f"columns of {prefix.upper()}")
-    return (prefix,) if count == 1 else numbered(prefix, count)
+from switchfit.regression.table import Table, as_rows
 
 
 class _Regressor(BaseEstimator):
@@ -55,47 +31,21 @@ class _Regressor(BaseEstimator):
             Spread the tree's subtrees over this cluster rather than over threads.
         """
         settings = Settings.of(self, self._guarded)
-        if y is None:
-            raise InputError("fit requires y to be passed, but the target y is None")
-        rows, targets = _array(X, "X"), _array(y, "Y", ensure_2d=False)
-        if not targets.ndim or len(rows) != len(targets):
-            raise InputError(
-                f"X has {len(rows)} rows but Y has the shape {targets.shape}; "
-                "give one row of each for every sample"
-            )
-        flat, targets = targets.ndim == 1, targets.reshape(len(rows), -1)
-        settings.most_flags(rows.shape[1] + settings.fit_intercept, targets.shape[1])
-        inputs, outputs = _names(X, "x", rows.shape[1]), _names(y, "y", targets.shape[1])
-        require_finite(rows, inputs, "X", MAX_MAGNITUDE)
-        require_finite(targets, outputs, "Y", MAX_MAGNITUDE)
-        x = as_columns(rows, settings.fit_intercept)
-        solution = solve(Samples(x, as_columns(targets), settings.n_jobs), settings, client)
+        table = Table.of(X, y, settings)
+        solution = solve(table.samples, settings, client)
         validate_data(self, X, skip_check_array=True)
-        self._flat = flat
-        self._keep(solution, inputs, outputs, settings)
+        self._keep(solution, table, settings)
         if solution.status == UNDECIDED:
             warnings.warn(solution.verdict, FitWarning, stacklevel=2)
         return self
 
-    def _keep(
-        self, found: Solution, inputs: tuple[str, ...], outputs: tuple[str, ...], settings: Settings
-    ) -> None:
-        (coef, guards), n = found.model, len(inputs)
-        parts = inputs, outputs, coef[..., :n], coef[..., n:].sum(axis=-1)
-        if self._guarded:
-            self.model_ = GuardedModel(*parts, guards[:, :n], guards[:, n:].sum(axis=-1))
-            self.guard_coef_, self.guard_intercept_ = (
-                self.model_.guard_coef,
-                self.model_.guard_intercept,
-            )
+    def _keep(self, found: Solution, table: Table, settings: Settings) -> None:
+        self.model_ = model = table.model(found.model, self._guarded, found.noise)
+        if isinstance(model, GuardedModel):
+            self.guard_coef_, self.guard_intercept_ = model.guard_coef, model.guard_intercept
             self.margin_ = found.problem.margin if found.problem else None
-        else:
-            self.model_ = FlaggedModel(*parts, found.noise)
-        self.k_, self.coef_, self.intercept_ = (
-            self.model_.k,
-            self.model_.coef,
-            self.model_.intercept,
-        )
+        self.k_, self.coef_, self.intercept_ = model.k, model.coef, model.intercept
+        self._flat = table.flat
         self.flags_ = flags_of(found.choices, self.k_)
         self.status_, self.verdict_, self.error_ = found.status, found.verdict, found.error
         self.bound_ = found.problem.bound if found.problem else settings.bound
@@ -107,7 +57,7 @@ class _Regressor(BaseEstimator):
     def _rows(self, X: Any) -> np.ndarray:
         """`X` as an array, once it is known to have the columns that `fit` saw."""
         check_is_fitted(self)
-        rows = _array(X, "X")
+        rows = as_rows(X, "X")
         try:
             validate_data(self, X, reset=False, skip_check_array=True)
         except ValueError as error:
@@ -206,11 +156,8 @@ class FlaggedRegressor(_Regressor):
     ) -> None:
         self.k, self.eps, self.tau, self.gap, self.bound = k, eps, tau, gap, bound
         self.fit_intercept, self.center, self.proof = fit_intercept, center, proof
-        self.warm_start_search, self.max_nodes, self.max_time = (
-            warm_start_search,
-            max_nodes,
-            max_time,
-        )
+        self.warm_start_search = warm_start_search
+        self.max_nodes, self.max_time = max_nodes, max_time
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def predict(self, X: Any, flags: Any = None) -> np.ndarray:
@@ -271,17 +218,10 @@ class GuardedRegressor(RegressorMixin, _Regressor):
     ) -> None:
         self.k, self.eps, self.tau, self.gap, self.bound = k, eps, tau, gap, bound
         self.fit_intercept, self.center, self.proof = fit_intercept, center, proof
-        self.warm_start_search, self.max_nodes, self.max_time = (
-            warm_start_search,
-            max_nodes,
-            max_time,
-        )
-        self.n_jobs, self.random_state, self.margin, self.noisy_x = (
-            n_jobs,
-            random_state,
-            margin,
-            noisy_x,
-        )
+        self.warm_start_search = warm_start_search
+        self.max_nodes, self.max_time = max_nodes, max_time
+        self.margin, self.noisy_x = margin, noisy_x
+        self.n_jobs, self.random_state = n_jobs, random_state
 
     def predict(self, X: Any) -> np.ndarray:
         """Outputs at `X`, shaped like the `y` that `fit` was given."""

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from switchfit.models.linear_flags import best_choices, choices_of
-from switchfit.regression.local import RIDGE, LocalSearch, make_search, subsample_size
-from switchfit.regression.samples import Samples, largest
+from switchfit.regression.local import RIDGE, make_search, subsample_size
+from switchfit.regression.samples import Samples, largest, unit_guards
+from switchfit.regression.sharpen import repair, sharpen, simplify
 from switchfit.workers import progress
 from switchfit_kernels.regression.scan import Candidate
 
@@ -40,8 +41,17 @@ def fit_least_squares(
     """A model in the data's units, and each output's noise. It has one of `ks` flags."""
     standard = samples.frame.apply(samples)
     best = _choose(standard, ks, guarded, rng)
-    model = samples.frame.restore(_tidy(best.model, standard))
+    best = best._replace(model=_tidy(best.model, standard))
+    model = samples.frame.restore(best.model)
+    if len(model.guards):
+        noise = _noise(best)
+        weighted, start = _divided(standard, best.model, noise)
+        guards = unit_guards(sharpen(weighted, start.coef, model.guards, samples.x, simplify))
+        best = _refit(weighted, start, noise, choices_of((guards @ samples.x).T))
+        model = Candidate(samples.frame.restore(best.model).coef, guards)
     noise = samples.frame.spread * _noise(best)
+    negligible = np.maximum(1e-4 * noise, 1e-14 * np.abs(samples.y).max(axis=1))
+    model.coef[np.abs(model.coef) * samples.x_scale < negligible[:, None]] = 0.0
     if bound is not None and np.abs(model.coef).max() > bound:
         model = _refit_within(samples, model, noise, bound)
     return model, noise
@@ -55,14 +65,18 @@ def _noise(estimate: Estimate) -> np.ndarray:
 def _choose(
     samples: Samples, ks: Sequence[int], guarded: bool, rng: np.random.Generator
 ) -> Estimate:
-    """Add flags for as long as they shorten the description of the data, looking two ahead."""
+    """The number of flags that describes the data most briefly.
+
+    Flags are added until two in a row have not helped; but free ones may help only all together.
+    """
     (n, count), m = samples.x.shape, len(samples.y)
     # A free flag costs a bit a sample, which is also what halving uniform noise gains.
     price = np.log(count) * n * (m / 2 + guarded) + (0 if guarded else 1.25 * np.log(2) * count)
     best, shortest, best_k = _search(samples, ks[0], guarded, rng), np.inf, ks[0]
     for k in ks:
+        ahead = 2 if guarded or best_k else MAX_AUTO_FLAGS
         spare = count - (k + 1) * n
-        if k > ks[0] and (k > best_k + 2 or spare < count / 2 or best.errors.max() < _EXACT):
+        if k > ks[0] and (k > best_k + ahead or spare < count / 2 or best.errors.max() < _EXACT):
             break
         found = _search(samples, k, guarded, rng) if k > ks[0] else best
         length = count * m / 2 * (found.score - np.log(max(spare, 1))) + k * price
@@ -99,15 +113,31 @@ def _search(samples: Samples, k: int, guarded: bool, rng: np.random.Generator) -
             for _ in range(1 if len(samples) <= many else 3):
                 search.move_to(_pick(weighted, many, misfit, rng), model)
                 model = search.best.model
-                found = min(found, _refit(weighted, search, noise), key=lambda each: each.score)
+                found = min(found, _refit(weighted, model, noise), key=lambda each: each.score)
                 if len(samples) > many:
                     misfit = best_choices(
                         weighted.x, weighted.y, model, squared=True, n_jobs=samples.n_jobs
                     )[1]
+            found = _repaired(samples, found) if guarded and found is not best else found
             gain, best = best.score - found.score, found
             if best.errors.max() < _EXACT or (done and gain < 0.1):
                 break
             noise = _noise(best)
+    return best
+
+
+def _repaired(samples: Samples, best: Estimate) -> Estimate:
+    """Alternate between exact guards and matrices, for as long as that gains much."""
+    for _ in range(_ROUNDS):
+        noise = _noise(best)
+        weighted, (coef, guards) = _divided(samples, best.model, noise)
+        moved = sharpen(weighted, coef, guards, samples.x, repair)
+        if (moved == guards).all():
+            break
+        found = _refit(weighted, Candidate(coef, moved), noise)
+        gain, best = best.score - found.score, min(best, found, key=lambda each: each.score)
+        if gain < 0.02:
+            break
     return best
 
 
@@ -137,14 +167,16 @@ def choices_under(
     return best_choices(samples.x, samples.y, model, squared=True, n_jobs=samples.n_jobs)[0]
 
 
-def _refit(samples: Samples, search: LocalSearch, noise: np.ndarray) -> Estimate:
-    """The search's best model refitted to all the samples, with the division by `noise` undone."""
-    model = search.best.model
-    factor = samples.factor(choices_under(samples, model), search.k, RIDGE)
+def _refit(
+    samples: Samples, model: Candidate, noise: np.ndarray, choices: np.ndarray | None = None
+) -> Estimate:
+    """`model` refitted to all the samples, with the division by `noise` undone."""
+    k = len(model.coef) - 1
+    factor = samples.factor(choices_under(samples, model) if choices is None else choices, k, RIDGE)
     d = len(factor) - len(samples.y)
     solution = solve_triangular(factor[:d, :d], factor[:d, d:], check_finite=False) * noise
     errors = np.square(factor[d:, d:] * noise).sum(axis=0) / len(samples)
-    return Estimate(Candidate(as_matrices(solution.T, search.k), model.guards), errors)
+    return Estimate(Candidate(as_matrices(solution.T, k), model.guards), errors)
 
 
 def as_matrices(rows: np.ndarray, k: int) -> np.ndarray:

@@ -6,28 +6,12 @@ import numpy as np
 
 from switchfit.models.linear_flags import flags_of
 from switchfit.regression.least_squares import as_matrices
+from switchfit.regression.polytope import deepest_point
 from switchfit.regression.problem import Assessment, Problem
 from switchfit.regression.samples import Samples, largest, unit_guards
-from switchfit_kernels import linear_program as lp
 from switchfit_kernels.regression.scan import Candidate
 
 _ROUNDS, _PATIENCE = 30, 3
-
-
-def deepest_point(normals: np.ndarray, limits: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """The z with ``|z| <= box``, followed by the largest r with ``normals @ z + r <= limits``."""
-    d = normals.shape[1]
-    rows, state = np.ones((2 * d + 1 + len(normals), d + 1)), np.empty((d + 4, d + 1))
-    lp.write_box(rows, d + 1, 0.0)
-    rows[2 * d + 1 :, :d] = normals
-    ceiling = (limits + np.abs(normals) @ box).min(initial=np.inf) if len(limits) else 1.0
-    limits = np.concatenate([box.repeat(2), [ceiling], limits])
-    lp.start(rows, d + 1, state)
-    batch = max(100_000_000 // rows.size, 10)
-    for _ in range(0, 100 * (d + 1), batch):
-        if lp.maximise(rows, limits, d + 1, -np.inf, batch, state, np.empty(d + 1)) < batch:
-            break
-    return state[d + 1 + lp.POINT]
 
 
 def tighten(
@@ -72,7 +56,7 @@ def _fit_matrices(problem: Problem, part: Samples, fitted: Assessment) -> Candid
             unit = np.abs(target).max() or 1.0
             limits = ((np.outer([1, -1], target) + problem.tau) / size).ravel() / unit
             sides = np.full(features.shape[1], 10.0) if box is None else box / unit
-            rows.append(deepest_point(normals, limits, sides)[:-1] * unit)
+            rows.append(deepest_point(normals, limits, sides)[0][:-1] * unit)
         return as_matrices(np.array(rows), k)
 
     # A step in whitened coordinates is well conditioned; the bound, though, is on raw entries.
@@ -122,7 +106,7 @@ def _separate(
     levels, scale = guard @ x, np.abs(normals).max()
     low, high, count, best = int((levels > 0).argmin()), len(order), len(order), guard
     while low < high:
-        *step, depth = deepest_point(normals[:count] / scale, levels[:count] / scale, box)
+        *step, depth = deepest_point(normals[:count] / scale, levels[:count] / scale, box)[0]
         if depth > 1e-9 or problem.noisy_x:
             low, best = count, guard + np.array(step) @ problem.samples.frame.whiten
         else:

@@ -19,6 +19,11 @@ class Assessment(NamedTuple):
     error: float
 
 
+def better(first: Assessment | None, second: Assessment | None) -> Assessment | None:
+    """The one with the smaller error, of those that are there."""
+    return second if first is None or (second and second.error < first.error) else first
+
+
 @dataclass(frozen=True)
 class Problem:
     """The samples and the class of models among which to look. `margin` is None without guards."""

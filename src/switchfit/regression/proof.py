@@ -19,7 +19,7 @@ def refutation(
         guards = (
             f", with either flag allowed where |c.x| <= {margin:g} |c|_1 |x|,"
             if noisy_x
-            else f" and guards that keep |c.x| >= {margin:g} |c|_1 |x|"
+            else f" and nonzero guards that keep |c.x| >= {margin:g} |c|_1 |x|"
         )
     return (
         f"No {'flagged' if margin is None else 'guarded'} model with k = {k}, entries within "
@@ -73,4 +73,7 @@ class Proof(Stored):
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Self:
         values = {field.name: content[field.name] for field in fields(cls)}
-        return cls(**values | {name: np.array(values[name]) for name in _TABLES})
+        values |= {name: np.array(values[name]) for name in _TABLES}
+        values |= {name: float(values[name]) for name in ("eps", "tau", "bound")}
+        values["margin"] = None if values["margin"] is None else float(values["margin"])
+        return cls(**values)

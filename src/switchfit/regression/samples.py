@@ -33,7 +33,7 @@ class Samples:
     @cached_property
     def size(self) -> np.ndarray:
         """The maximum norm of each input vector."""
-        return np.maximum(self.x.max(axis=0), -self.x.min(axis=0))
+        return np.abs(np.maximum(self.x.max(axis=0), -self.x.min(axis=0)))  # never -0.0
 
     @cached_property
     def x_scale(self) -> np.ndarray:

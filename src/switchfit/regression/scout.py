@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from switchfit.regression.least_squares import fit_least_squares
 from switchfit.regression.local import Fit, make_search, subsample_size
 from switchfit.regression.minimax import tighten
-from switchfit.regression.problem import Assessment, Problem
+from switchfit.regression.problem import Assessment, Problem, better
 from switchfit.regression.samples import Samples, largest
 
-_LEAST_TRIALS, _MOST_TRIALS = 40, 600
+_LEAST_TRIALS, _TRIALS_BEFORE_FULL_FIT, _MOST_TRIALS = 40, 120, 600
 
 
 class Scout:
@@ -32,6 +33,7 @@ class Scout:
         self._frame = samples.frame._replace(spread=np.full(len(samples.y), self._unit))
         self._search = make_search(self._subsample(), problem.k, problem.guarded, rng)
         self._unverified: Fit | None = None
+        self._full_fit_due = problem.k > 0
 
     def _subsample(self) -> Samples:
         part = self.problem.samples.take(self._chosen)
@@ -48,17 +50,28 @@ class Scout:
             if search.trial():
                 self._unverified = self._proposal()
             if self._unverified is not None and self._unverified.cost <= near:
-                found = self._verify(eps)
-                best = found if best is None or found.error < best.error else best
+                best = better(best, self._verify(eps))
             if (best is not None and best.error <= eps) or self.out_of_time():
                 break
+        if search.trials > _TRIALS_BEFORE_FULL_FIT:
+            return self._with_full_fit(best, eps)
         return best
 
-    def finish(self, eps: float) -> list[Assessment]:
+    def finish(self, eps: float) -> Assessment | None:
         """Make up a fair number of trials, and verify the best model however poor it looks."""
         found = self.hunt(eps, _LEAST_TRIALS - self._search.trials)
-        last = self._verify(eps) if self._unverified is not None else None
-        return [each for each in (found, last) if each is not None]
+        if self._unverified is not None:
+            found = better(found, self._verify(eps))
+        return self._with_full_fit(found, eps)
+
+    def _with_full_fit(self, best: Assessment | None, eps: float) -> Assessment | None:
+        """Once, start from the least-squares fit of all the samples, which sees rare regimes."""
+        problem = self.problem
+        if not self._full_fit_due or self.out_of_time() or (best and best.error <= eps):
+            return best
+        self._full_fit_due, rng = False, self._search.rng
+        model = fit_least_squares(problem.samples, [problem.k], problem.guarded, None, rng)[0]
+        return better(best, tighten(problem, problem.assess(model), eps, self.out_of_time))
 
     def latest(self) -> Assessment:
         """The best least-squares model so far, measured on all the samples."""

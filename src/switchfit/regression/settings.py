@@ -10,7 +10,7 @@ from switchfit.errors import InputError
 from switchfit.models.linear_flags import MAX_FLAGS, whole
 from switchfit.workers import thread_count
 
-MAX_COEFFICIENTS = 2048  # an output has (k + 1) * inputs of them
+MAX_COEFFICIENTS = 1024  # an output has (k + 1) * inputs of them
 MAX_OUTPUTS = 256
 MAX_TREE_COEFFICIENTS, MAX_TREE_OUTPUTS = 256, 64
 MAX_NOISY_INPUTS = 14

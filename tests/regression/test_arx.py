@@ -1,0 +1,132 @@
+"""Switched ARX models: fitting runs, free runs, files and bad input."""
+
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import loadmat
+from sklearn.base import clone
+
+import switchfit as sf
+
+
+def plant(seed, size=300, square=0.0):
+    """Outputs and inputs of a second-order plant that is stiffer above 0.2, from rest."""
+    u, y = np.random.default_rng(seed).uniform(-1, 1, size), np.zeros(size)
+    u[0] = 0.0
+    for t in range(2, size):
+        y[t] = 1.2 * y[t - 1] - 0.5 * y[t - 2] + 0.4 * u[t - 1] + square * u[t - 2] ** 2
+        y[t] -= 0.6 * max(y[t - 1] - 0.2, 0)
+    return y, u
+
+
+@pytest.fixture(scope="module")
+def fit():
+    ys, us = zip(*(plant(seed, size) for seed, size in enumerate([300, 2, 450])), strict=True)
+    return sf.SwitchedARX().fit([y[:, None] for y in ys], 0.1, [u[:, None] for u in us])
+
+
+def test_several_runs_give_the_plant(fit):
+    y, u = plant(9)
+    assert fit.k_ == 1 and fit.model_.step == 0.1 and fit.model_.memory == 2
+    run = fit.forecast(y[:50], u=u)
+    assert run.success and run.x[:, 0] == pytest.approx(y, abs=1e-4)
+    assert (run.mode[:50] == -1).all() and set(run.mode[50:]) == {0, 1}
+    assert len(run.switch_times) == np.count_nonzero(np.diff(y[49:-1] > 0.2))
+    assert fit.simulate(0.0, np.arange(300) * 0.1, u).x[:, 0] == pytest.approx(y, abs=1e-4)
+    ahead = fit.predict(y, u)[:, 0]
+    assert np.isnan(ahead[:2]).all() and ahead[2:] == pytest.approx(y[2:], abs=1e-4)
+
+
+def test_polynomial_terms():
+    (y, u), (test, test_u) = plant(0, 1500, 0.3), plant(1, 100, 0.3)
+    fit = sf.SwitchedARX(1, degree=2).fit(y, u=u)
+    assert fit.forecast(test[:2], u=test_u).x[:, 0] == pytest.approx(test, abs=1e-3)
+    assert "u1[t-2]^2" in str(fit.model_) and fit.model_.step is None
+
+
+@pytest.mark.parametrize(("lags", "delay"), [(0, 0), (1, 0), (0, 3)])
+def test_a_delay_shifts_the_input(lags, delay):
+    u = np.random.default_rng(0).uniform(-1, 1, 200)
+    y = np.abs(np.roll(u, delay))
+    fit = sf.SwitchedARX(1, lags, delay=delay).fit(y, u=u)
+    assert fit.simulate(y[0], u=u).x[3:, 0] == pytest.approx(y[3:], abs=1e-6)
+
+
+def test_a_system_without_inputs():
+    y = [0.3]
+    for _ in range(400):
+        y.append(1 - 1.8 * abs(y[-1]))
+    fit = sf.SwitchedARX(lags=1).fit(np.array(y))
+    assert fit.simulate(0.3, 10).x[:, 0] == pytest.approx(y[:10], abs=1e-6)
+
+
+def test_missing_values_and_gaps_in_a_file_are_left_out(tmp_path):
+    y, u = plant(0, 600)
+    frame = pd.DataFrame({"time": np.arange(600) / 50, "level": y, "valve": u})
+    frame.loc[[100, 350], "level"] = frame.loc[200, "valve"] = np.nan
+    frame.drop(index=[50, 51, 400]).to_csv(tmp_path / "log.csv", index=False)
+    fit = sf.SwitchedARX().fit(tmp_path / "log.csv", u="valve")
+    assert fit.k_ == 1 and fit.model_.step == 0.02 and "0.4*valve[t-1] + 0.06" in str(fit.model_)
+    ahead = fit.predict(frame)[:, 0]
+    assert np.flatnonzero(np.isnan(ahead)).tolist() == [0, 1, 101, 102, 201, 202, 351, 352]
+    assert np.nanmax(np.abs(ahead - y)) < 1e-6
+
+
+def test_the_model_saves_loads_and_pickles(fit, tmp_path):
+    fit.model_.save(tmp_path / "model.json")
+    assert sf.load(tmp_path / "model.json") == fit.model_ == pickle.loads(pickle.dumps(fit)).model_
+    assert clone(fit).get_params() == fit.get_params()
+    text = (tmp_path / "model.json").read_text()
+    (tmp_path / "model.json").write_text(text.replace('"lags": 2', '"lags": 3'))
+    with pytest.raises(sf.InputError, match="damaged"):
+        sf.load(tmp_path / "model.json")
+
+
+def test_a_refutation_can_be_checked():
+    y, u = plant(0)
+    fit = sf.SwitchedARX(0, options={"eps": 0.01, "proof": True}).fit(y, u=u)
+    assert sf.check_proof(fit.regressor_.proof_, *fit.regression_data(y, u=u))
+
+
+def test_an_unstable_run_says_so():
+    run = sf.SwitchedARX(0, 1).fit(2.0 ** np.arange(20)).simulate(1.0, 2000)
+    assert run.status == "blow_up" and np.isfinite(run.x[:1000]).all()
+    assert np.isnan(run.x[1030:]).all() and (run.mode[1030:] == -1).all()
+
+
+def test_bad_input_names_its_cause(fit):
+    y, u = plant(0)
+    uneven = np.cumsum(np.random.default_rng(0).exponential(size=300))
+    for call, cause in [
+        (lambda: sf.SwitchedARX(lags=-1).fit(y), "lags must"),
+        (lambda: sf.SwitchedARX(lags=0).fit(y), "lags must"),
+        (lambda: sf.SwitchedARX(degree=0).fit(y), "degree must"),
+        (lambda: sf.SwitchedARX(lags=50, degree=5).fit(y), "over the limit"),
+        (lambda: sf.SwitchedARX(lags=400).fit(y), "longer runs"),
+        (lambda: sf.SwitchedARX(options={"colour": 1}).fit(y), "colour"),
+        (lambda: sf.SwitchedARX().fit(y, u=u[1:]), "299 rows"),
+        (lambda: sf.SwitchedARX().fit(y, uneven), "evenly spaced"),
+        (lambda: sf.SwitchedARX().fit([y, y], [0.1, 0.2]), "one step"),
+        (lambda: fit.forecast(y[:1], u=u), "looks back 2"),
+        (lambda: fit.forecast(y, 10, u[:10]), "t only 10"),
+        (lambda: fit.forecast([0.0, np.nan], u=u), "row 1"),
+        (lambda: fit.simulate(y[:2], u=u), "use forecast"),
+        (lambda: fit.simulate(0.0, 10), "needs the inputs"),
+        (lambda: fit.simulate(0.0, u=1.0), "give t"),
+        (lambda: fit.simulate(0.0, np.arange(300.0), u), "model's step"),
+    ]:
+        with pytest.raises(sf.InputError, match=cause):
+            call()
+
+
+@pytest.mark.skipif("SWITCHFIT_DATA" not in os.environ, reason="needs the EMPS records")
+def test_friction_in_a_measured_drive():
+    folder = Path(os.environ["SWITCHFIT_DATA"]) / "emps"
+    train, test = (loadmat(folder / name) for name in ("DATA_EMPS.mat", "DATA_EMPS_PULSES.mat"))
+    fit = sf.SwitchedARX(1).fit(train["qm"], 1e-3, train["gtau"] * train["vir"])
+    made = fit.forecast(test["qm"][:10], u=test["gtau"] * test["vir"]).x
+    assert np.sqrt(np.mean((made - test["qm"]) ** 2)) < 0.16 * test["qm"].std()
