@@ -25,6 +25,7 @@ class Machine:
     step: float = 0.01
     size: int = 1500
     degree: int = 1
+    chains: bool = True  # whether one transition may follow another within a tick
     says: list = field(default_factory=list)
 
 
@@ -72,7 +73,8 @@ MACHINES = {
     ),
     "slanted": Machine(
         SPIRALS,
-        [(0, 1, lambda x, d: x[0] + 0.5 * x[1] - 1, None), (1, 0, lambda x, d: -x[0] - 0.4 * x[1] - 0.3, None)],
+        [(0, 1, lambda x, d: x[0] + 0.5 * x[1] - 1, None),
+         (1, 0, lambda x, d: -x[0] - 0.4 * x[1] - 0.3, None)],
         lambda r: r.uniform([-3, -1], [-1, 1]), step=0.02,
         says=["0 -> 1 when x + 0.5*y >= 1", "1 -> 0 when x + 0.4*y <= -0.3"],
     ),
@@ -114,7 +116,8 @@ def _run(machine, x, period):
         while edge:
             seen.add(mode)
             y, mode, entry = np.append(edge[3](y[:n]), 1.0) if edge[3] else y, edge[1], now
-            edge = next((e for e in exits[mode] if e[1] not in seen and e[2](y[:n], 0) >= 0), None)
+            ready = (e for e in exits[mode] if e[1] not in seen and e[2](y[:n], 0) >= 0)
+            edge = next(ready, None) if machine.chains else None
         if events and events[-1][0] == k:  # two switches in one step look like one
             first = events.pop()[1]
         events.append((k, first, mode, now, before, y[:n]))
@@ -122,9 +125,9 @@ def _run(machine, x, period):
 
     for k in range(1, machine.size):
         now = (k - 1) * h
-        if period and k > 1 and (k - 1) % period == 0:
-            if edge := next((e for e in exits[mode] if e[2](y[:n], now - entry) >= 0), None):
-                y = fire(y, now, k, edge)
+        tick = period and k > 1 and (k - 1) % period == 0
+        if tick and (due := [e for e in exits[mode] if e[2](y[:n], now - entry) >= 0]):
+            y = fire(y, now, k, due[0])
         end = steps[mode] @ y
         while not period and (due := [e for e in exits[mode] if e[2](end[:n], k * h - entry) >= 0]):
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,9 @@ def test_examples_are_forecast(name):
 
 
 def test_a_region_may_depend_on_an_input():
-    text = "inputs: u\nmode 0 when x - u >= 0.5: x' = 0.2 - 0.1*x\nmode 1 when x - u < 0.5: x' = 0.1 - 0.3*x"
+    text = """inputs: u
+    mode 0 when x - u >= 0.5: x' = 0.2 - 0.1*x
+    mode 1 when x - u < 0.5: x' = 0.1 - 0.3*x"""
     t = np.arange(6000) * 0.01
     u = 2 * np.sin(1.3 * t)[:, None] + np.sin(0.37 * t)[:, None]
     x = sf.SwitchedSystem.from_equations(text).simulate([0.0], t, u, rtol=1e-13).x
@@ -110,12 +113,13 @@ def test_three_tanks_show_their_pump_thresholds():
     files = [DATA / "three_tank" / f"training{k}.mat" for k in (1, 3, 4, 5, 7, 8, 9, 10)]
     model = sf.HybridODE().fit([loadmat(file)["xout"] for file in files], 0.01).model_
     assert model.n_modes == 8
-    assert set(rules(model)) == {f"when x{k} {end}" for k in "123" for end in (">= 20", "<= 15")}
+    off, on = "when x{} >= 20", "when dwell >= 0.005 and x{} <= 15"
+    assert set(rules(model)) == {rule.format(k) for rule in (off, on) for k in "123"}
 
 
 @outside
-@pytest.mark.filterwarnings("ignore:the state jumps")
 def test_friction_switches_with_the_velocity_alone():
+    warnings.filterwarnings("ignore", "the state jumps")
     record = loadmat(DATA / "emps" / "DATA_EMPS.mat")
     fit = sf.SwitchedODE(degree=1, order=2).fit(record["qm"], 1e-3, record["gtau"] * record["vir"])
     assert fit.model_.guards.tolist() == [[0, 0, 1, 0]]

@@ -107,6 +107,16 @@ def test_chained_transitions_need_no_edge_of_their_own():
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_visits_of_one_sample_are_simulated(seed):
+    machine = replace(MACHINES["one pump"], chains=False)
+    labelled = record(machine, seed, 1)
+    assert (np.diff(labelled.switches.sample) == 1).any()
+    z = labelled.record.z.T[: machine.size]
+    run = learn(machine, labelled)[1].simulate(z[0], np.arange(len(z)) * machine.step, mode=0)
+    assert run.x == pytest.approx(z, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("n_modes", "n_switches"), [(2, 60), (4, 200), (24, 300)])
 def test_commanded_switches_are_reported_as_unexplained(n_modes, n_switches, seed):
     labelled, basis = commanded(seed, n_modes, n_switches)

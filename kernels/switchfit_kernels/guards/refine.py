@@ -151,7 +151,7 @@ def refine(
     Work stops once the cost cannot fall below `bound`. `factor` is left as that of the crossings.
     `block` is scratch of shape (terms + 3, points + terms).
     """
-    size, count = len(columns), np.int64(0)
+    size, count = len(columns), 0 * len(sides)  # a literal 0 would compile each callee twice
     while count < len(sides) and sides[count] == 0:
         count += 1
     trial = block[len(block) - 3]

@@ -1,6 +1,7 @@
 """Rank the sets of terms that a guard might use, by least squares on one factor."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from switchfit_kernels.guards.refine import deviation, restrict, smallest
 from switchfit_kernels.jit import kernel, lean_kernel
 
 SHORTLIST = 3
+_NO_ROWS: Any = np.int64(0)  # a literal 0 would compile `restrict` once more
 
 
 @lean_kernel
@@ -33,7 +35,7 @@ def survival(whole: np.ndarray, contrast: np.ndarray, block: np.ndarray) -> np.n
         columns[j] = j
     while size:
         factor = np.empty((size, size))
-        restrict(whole, columns[:size], factor, block, np.int64(0))
+        restrict(whole, columns[:size], factor, block, _NO_ROWS)
         smallest(factor, contrast, columns[:size], weights)
         for j in range(size):
             # The part of a weight's variance that the free scale does not account for.
@@ -73,7 +75,7 @@ def shortlist(
     for j in range(len(columns)):
         columns[j] = j
     while True:
-        restrict(whole, columns, factor, block, np.int64(0))
+        restrict(whole, columns, factor, block, _NO_ROWS)
         score = (
             0.5 * freedom * math.log(smallest(factor, contrast, columns, weights) + 0.01 * freedom)
         )

@@ -22,7 +22,7 @@ from switchfit.ode.rules.firings import (
     gather,
     guard_terms,
 )
-from switchfit.ode.rules.priority import prioritise
+from switchfit.ode.rules.priority import prioritise, waiting
 from switchfit.ode.timing import Flow, flows, pairs_of, period_in_steps, sampling_odds, time_jumps
 
 _DECISIVE = 8.0  # log odds
@@ -92,6 +92,10 @@ def _fit(
             break
         quiet = np.concatenate((quiet, missed))
 
+    pause = np.zeros(len(terms))
+    pause[0], pause[-1] = -0.5 * moments.period * labelled.record.step, 1.0
+    waits = waiting(firings, edges, unexplained)
+    guards = [np.vstack((g, pause)) if wait else g for g, wait in zip(guards, waits, strict=True)]
     timed = any(guard[:, -1].any() for guard in guards)
     transitions = []
     for edge, guard in zip(edges, guards, strict=True):
@@ -205,7 +209,7 @@ def _meet_guard(
     shift: np.ndarray,
     error: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The times at which the flows reach `guard`, where that is sharper than `shift` and `error`."""
+    """When the flows reach `guard`, where that is sharper than `shift` and `error`."""
     switches, left = visits.labelled.switches, visits.after[which] - 1
     terms, degrees = guard_terms(basis, flow.coefficients.shape[2]), np.ones(guard.shape[1], int)
     errors = np.column_stack((switches.state_error[which], visits.entry_error[left]))

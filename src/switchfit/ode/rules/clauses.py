@@ -255,11 +255,11 @@ class Task:
 
 
 def _is_mostly_positive(values: np.ndarray) -> bool:
-    return 2 * np.count_nonzero(values > 0) > len(values)
+    return 2 * int(np.count_nonzero(values > 0)) > len(values)
 
 
 def _holds_at(distances: np.ndarray, ahead: np.ndarray, spare: int) -> bool:
-    few_fail = np.count_nonzero(distances < -NEAR) <= spare
+    few_fail = int(np.count_nonzero(distances < -NEAR)) <= spare
     return few_fail and _is_mostly_positive(distances) and _is_mostly_positive(ahead)
 
 

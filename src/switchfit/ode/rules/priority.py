@@ -66,6 +66,26 @@ def prioritise(
     )
 
 
+def waiting(firings: Firings, edges: list[Edge], unexplained: list[tuple[int, int]]) -> list[bool]:
+    """Whether each edge, though it held on entry to its mode, was seen to wait for the next check.
+
+    Some controllers take one transition a tick. Any chain in the record rules that out.
+    """
+    chained = firings.pairs.keys() - {edge[:2] for edge in edges} - set(unexplained)
+    prompt = ~firings.crossed & firings.entered[: len(firings.crossed)]
+    if not firings.sampled or chained or prompt.sum() < 2:
+        return [False] * len(edges)
+    waits = []
+    for edge in edges:
+        entries = firings.short(edge.clause.events[prompt[edge.clause.events]])
+        depths = [
+            firings.evidence_for(atom.weights).distances(atom.weights, entries)
+            for atom in edge.clause.atoms
+        ]
+        waits.append(bool((np.min(depths, 0) > NEAR).any()))
+    return waits
+
+
 def _holding(firings: Firings, edges: list[Edge]) -> np.ndarray:
     """Whether the clause of each edge holds at each event, as (edges, events)."""
     events = np.arange(len(firings.switch))
