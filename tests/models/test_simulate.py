@@ -26,9 +26,9 @@ seeds = st.integers(0, 10**6)
 T = np.linspace(0, 5, 201)
 
 
-def assert_matches_scipy(model, x0, t, u=None, max_step=0.05, **options):
+def assert_matches_scipy(model, x0, t, u=None, **options):
     run = model.simulate(x0, t, u, **options)
-    x, switches = solve(model, x0, t, u or (), max_step=max_step, **options)
+    x, switches = solve(model, x0, t, u or (), max_step=0.05, **options)
     assert run.success
     assert_allclose(run.x, x, atol=1e-7)
     assert_allclose(run.switch_times, switches, atol=1e-7)
@@ -39,7 +39,7 @@ def test_lorenz_matches_scipy():
 
 
 def test_every_function_matches_scipy():
-    assert_matches_scipy(ORNATE, [1, 0.5, 0], T / 2, np.sin, max_step=0.004)
+    assert_matches_scipy(ORNATE, [1, 0.5, 0], T, lambda t: 1.5 + np.sin(t) / 3)
 
 
 def test_resets_dwell_and_conjunctions_match_scipy():

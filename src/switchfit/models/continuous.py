@@ -1,6 +1,8 @@
 """What switched systems and hybrid automata share: one vector field for each mode."""
 
+import re
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cached_property
@@ -39,8 +41,10 @@ def distinct_names(names: Sequence[str], what: str) -> tuple[str, ...]:
     """`names` as a tuple, once it is known that they are texts and differ."""
     if isinstance(names, str) or not all(isinstance(name, str) for name in names):
         raise InputError(f"{what} must be a sequence of names, not {names!r}")
+    if re.search("[\ud800-\udfff]", "".join(names)):
+        raise InputError(f"a name among the {what} is not valid Unicode; rename it")
     if len(set(names)) < len(names):
-        twice = next(name for i, name in enumerate(names) if name in names[:i])
+        ((twice, _),) = Counter(names).most_common(1)
         raise InputError(f"the name {twice!r} occurs twice among the {what}; rename one")
     return tuple(map(str, names))
 

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections import Counter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -45,12 +46,19 @@ class Stored(ABC):
         )
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} occurs twice in one object")
+    return entries
+
+
 def load(path: PathLike) -> Any:
     """Read the model or proof that `save` wrote to `path`."""
     if Path(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than a model file may be ({MAX_BYTES} bytes)")
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a switchfit model: it is not JSON ({error})") from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
