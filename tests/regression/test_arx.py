@@ -11,6 +11,7 @@ from scipy.io import loadmat
 from sklearn.base import clone
 
 import switchfit as sf
+from regression.planted import arm_sized_runs
 
 
 def plant(seed, size=300, square=0.0):
@@ -130,3 +131,9 @@ def test_friction_in_a_measured_drive():
     fit = sf.SwitchedARX(1).fit(train["qm"], 1e-3, train["gtau"] * train["vir"])
     made = fit.forecast(test["qm"][:10], u=test["gtau"] * test["vir"]).x
     assert np.sqrt(np.mean((made - test["qm"]) ** 2)) < 0.16 * test["qm"].std()
+
+
+def test_six_outputs_and_four_flags():
+    outputs, inputs = arm_sized_runs(11, 400)
+    fit = sf.SwitchedARX(4, lags=1).fit(outputs[1:], u=inputs[1:])
+    assert np.nanmedian(np.abs(fit.predict(outputs[0], inputs[0]) - outputs[0])) < 0.006

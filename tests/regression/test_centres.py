@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regression.planted import seeds
+from regression.oracles import seeds
 from switchfit_kernels import linear_program as lp
 from switchfit_kernels.regression.ellipsoid import centre_ellipsoid
 

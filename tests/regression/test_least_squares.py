@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import switchfit as sf
-from regression.planted import planted, seeds
+from regression.oracles import seeds
+from regression.planted import planted
 
 ESTIMATORS = [sf.FlaggedRegressor, sf.GuardedRegressor]
 

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import switchfit as sf
-from regression.planted import planted, respond, seeds
+from regression.oracles import seeds
+from regression.planted import planted, respond
 
 X, Y = planted(0, 50, 2, 2, 1)
 

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import switchfit as sf
-from regression.planted import planted, regressor, seeds
+from regression.oracles import seeds
+from regression.planted import planted, regressor
 from switchfit.regression import checker
 
 KINDS = {

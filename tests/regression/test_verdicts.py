@@ -8,14 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import switchfit as sf
-from regression.planted import (
-    fits_exactly,
-    least_eps,
-    planted,
-    regressor,
-    seeds,
-    small_instances,
-)
+from regression.oracles import fits_exactly, least_eps, seeds, small_instances
+from regression.planted import planted, regressor
+from switchfit.regression import scout
 from switchfit.regression.milp import solve_milp
 from switchfit_kernels.regression.tree import is_canonical
 
@@ -191,3 +186,12 @@ def test_the_bracket_narrows_step_by_step(margin):
     lower, upper = fit.bracket_history_.T
     assert (np.diff(lower) >= 0).all() and (np.diff(upper) <= 0).all() and len(lower) > 2
     assert fit.bracket_ == (lower[-1], upper[-1]) and upper[-1] - lower[-1] <= 2 * fit.gap_
+
+
+@pytest.mark.parametrize("margin", [None, 0.02])
+def test_a_near_miss_is_not_verified_again_at_every_trial(margin, monkeypatch):
+    calls, tighten = [], scout.tighten
+    monkeypatch.setattr(scout, "tighten", lambda *given: calls.append(1) or tighten(*given))
+    x, y = planted(7, 10_000, 3, 2, 2, bool(margin), 0.02)
+    regressor(2, margin, eps="min", tau=0.01, bound=2.0, gap=0.005).fit(x, y)
+    assert 0 < len(calls) < 25

@@ -11,6 +11,8 @@ from switchfit.regression.problem import Assessment, Problem, better
 from switchfit.regression.samples import Samples, largest
 
 _LEAST_TRIALS, _TRIALS_BEFORE_FULL_FIT, _MOST_TRIALS = 40, 120, 600
+# How often the subsample may take in the worst samples, each time at the price of a full pass.
+_EXTENSIONS = 8
 
 
 class Scout:
@@ -33,7 +35,7 @@ class Scout:
         self._frame = samples.frame._replace(spread=np.full(len(samples.y), self._unit))
         self._search = make_search(self._subsample(), problem.k, problem.guarded, rng)
         self._unverified: Fit | None = None
-        self._full_fit_due = problem.k > 0
+        self._full_fit_due, self._extensions = problem.k > 0, _EXTENSIONS
 
     def _subsample(self) -> Samples:
         part = self.problem.samples.take(self._chosen)
@@ -86,7 +88,8 @@ class Scout:
         if self.problem.guarded:
             search.move_to(search.samples, search.best.model)
         found = tighten(self.problem, self.latest(), eps, self.out_of_time)
-        if found.error > eps and len(self._chosen) < min(2 * self._count, len(found.errors)):
+        if found.error > eps and self._extensions and len(self._chosen) < len(found.errors):
+            self._extensions -= 1
             self._chosen = np.union1d(self._chosen, largest(found.errors, self._count // 8 + 1))
             search.move_to(self._subsample(), search.best.model)
             self._unverified = self._proposal()
