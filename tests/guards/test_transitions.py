@@ -97,6 +97,17 @@ def test_a_conjunct_is_never_the_other_face_of_the_crossed_threshold(seed, noise
     assert sorted(np.sign(guard[:, 1:]).tolist()) == [[0, -1], [1, 0]]
 
 
+@pytest.mark.parametrize("state", [0, 1])
+def test_a_reset_on_a_slanted_guard_uses_the_state_itself(state):
+    def reset(x):
+        return np.where(np.arange(2) == state, 0.6 * x - 0.7, x)
+
+    base = MACHINES["slanted"]
+    machine = replace(base, edges=[(*base.edges[0][:3], reset), base.edges[1]])
+    name, printed = "xy"[state], lines(learn(machine, record(machine, 1))[1])
+    assert f"0 -> 1 when x + 0.5*y >= 1 then {name} := 0.6*{name} - 0.7" in printed
+
+
 def test_chained_transitions_need_no_edge_of_their_own():
     machine = MACHINES["one pump"]
     labelled = record(machine, 1, 1)

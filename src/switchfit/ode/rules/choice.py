@@ -12,6 +12,7 @@ from switchfit.ode.rules.firings import Firings
 _PATIENCE = 6
 # Where a larger share of the events has no guard, one that no event confirms is a coincidence.
 _MOST_FAILURES = 0.1
+_RARE = 12
 
 
 class Edge(NamedTuple):
@@ -40,7 +41,7 @@ def find_edges(firings: Firings) -> tuple[list[Edge], float]:
     edges = _distinct([edge for edge in edges if not _is_void(firings, edge.clause.atoms)])
     if sum(len(edge.clause.events) for edge in edges) < (1 - _MOST_FAILURES) * len(firings.switch):
         edges = [edge for edge in edges if _is_confirmed(edge.clause)]
-    return edges, cost
+    return [edge for edge in edges if not _is_stray(firings, edge)], cost
 
 
 def _explain(
@@ -141,6 +142,17 @@ def _is_void(firings: Firings, atoms: list[Guard]) -> bool:
     return any((key, -sign) in sides for key, sign in sides) or all(
         firings.is_timed(atom.weights) and atom.sign < 0 and not atom.weights[1:-1].any()
         for atom in atoms
+    )
+
+
+def _is_stray(firings: Firings, edge: Edge) -> bool:
+    """Whether a very rare way out of a mode is likelier a wrong label than a transition."""
+    events = edge.clause.events
+    if len(events) > 2 or np.count_nonzero(firings.ends[0] == edge.source) < _RARE * len(events):
+        return False
+    # It is real if it crosses a threshold that other transitions show too.
+    return not any(
+        atom.is_confirmed and np.isin(events, atom.claim.on).any() for atom in edge.clause.atoms
     )
 
 
