@@ -78,6 +78,7 @@ def test_damage_gives_an_error_or_a_working_model(path, data, name):
     ("old", "new", "message"),
     [
         ('"version": 1', '"version": 2', "upgrade"),
+        ('"version": 1', '"version": "1"', "must be a number"),
         ('"format": "switchfit",', "", "not a switchfit model"),
         ('"noise": null', '"noise": ' + "[" * 100_000, "not JSON"),
         ('"T": -0.1', '"T": -0.1, "T": 5', "twice"),
@@ -85,7 +86,7 @@ def test_damage_gives_an_error_or_a_working_model(path, data, name):
         ('"terms": [', '"terms": ["' + "(" * 5000 + '",', "nests"),
         ('"terms": [', '"terms": ["(((T^32)^32)^32)^32",', "parts"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_files_name_the_cause(path, old, new, message):
     THERMOSTAT.save(path)

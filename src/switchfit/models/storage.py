@@ -64,6 +64,8 @@ def load(path: PathLike) -> Any:
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise InputError(f'{path} is not a switchfit model: "format": "{FORMAT}" is missing')
     version, kind = document.pop("version", None), str(document.pop("kind", None))
+    if not isinstance(version, int | float):
+        raise InputError(f'{path} is damaged: "version" must be a number, not {version!r}')
     if version != VERSION or kind not in Stored._kinds:
         raise InputError(
             f"{path} holds a {kind!r} in format version {version!r}, which this switchfit "
