@@ -1,6 +1,6 @@
 """Evaluate modes and derivatives at many points, a cache-sized block at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,7 +115,7 @@ def predict_rows(
     total = np.empty((n + 1, width))
     own_modes = np.empty(width, np.int64)
     tally = np.empty((len(fields.starts) - 1) // n, np.int64)
-    first = np.int64(0)
+    first: Any = np.int64(0)  # a literal would compile the callee once more
     for start in range(0, len(x), BLOCK):
         count = min(BLOCK, len(x) - start)
         _transpose(x, start, count, z)

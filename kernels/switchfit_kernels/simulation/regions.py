@@ -1,7 +1,5 @@
 """Events of a switched system: crossing a guard, and starting or ceasing to slide on it."""
 
-import numpy as np
-
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     NO_EVENT,
@@ -48,7 +46,7 @@ def choose_modes(program: Program, work: Work) -> None:
             index = program.tree[node, 0]
             guard, j = work.guards[index], _position(work, index)
             if j < 0 and guard.seen < clock.steps - 1:
-                value = weighted(program, program.guard_sum + index, work.series, np.int64(0))
+                value = weighted(program, program.guard_sum + index, work.series, 0)
                 guard.side, guard.excursion = 1.0 if value >= 0 else -1.0, abs(value)
             guard.seen, listed = clock.steps, False
             for k in range(clock.n_watched):

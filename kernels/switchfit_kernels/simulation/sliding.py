@@ -87,7 +87,7 @@ def blend(heap: np.ndarray, weights: np.ndarray, m: int, first: int, column: int
 def _drift(program: Program, work: Work, k: int) -> None:
     """Set the states' coefficient k + 1 from the blend, and note how far the guards then move."""
     clock, w = work.clock[0], work.series
-    blend(work.blend, w[program.weight_row :], clock.n_sliding, np.int64(0), k)
+    blend(work.blend, w[program.weight_row :], clock.n_sliding, 0, k)
     for i in range(program.n):
         w[i, k + 1] = work.blend[1, i, k] * clock.unit / (k + 1)
     extend(program.tape, w, k + 1)
@@ -126,13 +126,13 @@ def _gradients(program: Program, work: Work) -> None:
     for i in range(n):
         scale[i] = abs(w[i, 0])
         for corner in range(1 << clock.n_sliding):
-            parts = magnitude(program, work.lists[CORNERS, corner] * n + i, w, np.int64(0))
+            parts = magnitude(program, work.lists[CORNERS, corner] * n + i, w, 0)
             scale[i] = max(scale[i], 0.01 * clock.unit * parts)
         w[i, 1] = scale[i]
-        extend(program.tape, w, np.int64(1))
+        extend(program.tape, w, 1)
         for j in range(clock.n_sliding):
             index = work.lists[SLIDING, j]
-            change = weighted(program, program.guard_sum + index, w, np.int64(1))
+            change = weighted(program, program.guard_sum + index, w, 1)
             work.matrices[GRADIENT, j, i] = change
             work.guards[index].peak = max(work.guards[index].peak, abs(change))
         w[i, 1] = 0.0
@@ -146,33 +146,29 @@ def _project(program: Program, work: Work) -> int:
     clock, w, move = work.clock[0], work.series, work.vectors[SPARE]
     for j in range(clock.n_sliding):
         index = work.lists[SLIDING, j]
-        guard, value = (
-            work.guards[index],
-            weighted(program, program.guard_sum + index, w, np.int64(0)),
-        )
-        if not abs(value) <= guard.peak * (
-            2 * CAPTURE if guard.joined == clock.steps else 2 * LAYER
-        ):
+        guard, value = work.guards[index], weighted(program, program.guard_sum + index, w, 0)
+        near = CAPTURE if guard.joined == clock.steps else LAYER
+        if not abs(value) <= 2 * near * guard.peak:
             w[program.weight_row + j, 0] = value >= 0
             return j
         work.matrices[GRADIENT, j, -1] = -value
     _least_norm(work.matrices[GRADIENT], clock.n_sliding, program.n, work.matrices[BASIS], move)
     for i in range(program.n):
         w[i, 0] += move[i] * work.vectors[SCALE, i]
-    evaluate(program.tape, w, np.int64(0))
+    evaluate(program.tape, w, 0)
     return SLIDES
 
 
 @part
 def _jacobian(program: Program, work: Work) -> None:
     """How the guards' slopes change with each weight."""
-    clock, weights, start = work.clock[0], work.series[program.weight_row :], np.int64(0)
+    clock, weights = work.clock[0], work.series[program.weight_row :]
     m, scale = clock.n_sliding, work.vectors[SCALE]
     for column in range(m):
         kept, sway = weights[column, 0], work.matrices[SWAY, column]
         for end in range(2):
             weights[column, 0] = end
-            blend(work.blend, weights, m, start, start)
+            blend(work.blend, weights, m, 0, 0)
             for i in range(program.n):
                 sway[i] = work.blend[1, i, 0] - (sway[i] if end else 0.0)
         weights[column, 0] = kept
@@ -187,18 +183,18 @@ def _jacobian(program: Program, work: Work) -> None:
 @part
 def settle(program: Program, work: Work) -> int:
     """Find the weights at the start of a step. Returns SLIDES, or a guard that must let go."""
-    m, weights, start = work.clock[0].n_sliding, work.series[program.weight_row :], np.int64(0)
+    m, weights = work.clock[0].n_sliding, work.series[program.weight_row :]
     _gradients(program, work)
     far = _project(program, work)
     if far != SLIDES:
         return far
-    fill_corners(program, work, start)
+    fill_corners(program, work, 0)
     for j in range(m):
         weights[j, 0] = 0.5
-    _drift(program, work, start)
+    _drift(program, work, 0)
     for _ in range(1 if m == 1 else 8):  # Newton's method, which one guard makes linear
         _jacobian(program, work)
-        _correct(program, work, start)
+        _correct(program, work, 0)
     worst, excess = SLIDES, 0.5 + WEIGHT_SLACK / 2
     for j in range(m):
         peak, distance = work.guards[work.lists[SLIDING, j]].peak, abs(weights[j, 0] - 0.5)

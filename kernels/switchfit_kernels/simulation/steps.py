@@ -53,11 +53,11 @@ def load_inputs(program: Program, work: Work, signal: Signal) -> int:
 @part
 def begin(program: Program, work: Work) -> None:
     """Choose the motion, and find the values and slopes at the start of the step."""
-    clock, w, start = work.clock[0], work.series, np.int64(0)
+    clock, w = work.clock[0], work.series
     while True:
         for i in range(program.n):
             w[i, 0] = work.vectors[STATE, i]
-        evaluate(program.tape, w, start)
+        evaluate(program.tape, w, 0)
         if program.automaton:
             watch_transitions(program, work)
         else:
@@ -69,15 +69,15 @@ def begin(program: Program, work: Work) -> None:
     scale = work.vectors[SCALE]
     for i in range(program.n):
         if not clock.n_sliding:
-            w[i, 1] = clock.unit * weighted(program, clock.mode * program.n + i, w, start)
-            scale[i] = 0.01 * clock.unit * magnitude(program, clock.mode * program.n + i, w, start)
+            w[i, 1] = clock.unit * weighted(program, clock.mode * program.n + i, w, 0)
+            scale[i] = 0.01 * clock.unit * magnitude(program, clock.mode * program.n + i, w, 0)
         work.vectors[PEAK, i] = max(work.vectors[PEAK, i], abs(w[i, 0]))
         scale[i] = max(scale[i], abs(w[i, 0]), 1e-6 * work.vectors[PEAK, i], TINY)
     for j in range(clock.n_watched):
         index = work.lists[WATCHED, j]
         guard, row = work.guards[index], program.guard_row + index
-        w[row, 0] = weighted(program, program.guard_sum + index, w, start)
-        guard.peak = max(guard.peak, magnitude(program, program.guard_sum + index, w, start))
+        w[row, 0] = weighted(program, program.guard_sum + index, w, 0)
+        guard.peak = max(guard.peak, magnitude(program, program.guard_sum + index, w, 0))
         scale[row] = max(guard.peak, TINY)
 
 

@@ -36,7 +36,7 @@ def watch_transitions(program: Program, work: Work) -> None:
 
 @part
 def _rises(c: np.ndarray, order: int, slack: float, s: float, reach: float) -> float:
-    """The first time from `s` at which c >= 0. Leaving zero downwards, as after a bounce, is not."""
+    """The first time from `s` with c >= 0, unless c is leaving zero downwards, as in a bounce."""
     value, slope = value_and_slope(c, order, s)
     k = 1
     while s == 0 and slope == 0 and k < order:

@@ -11,7 +11,7 @@ from switchfit.errors import InputError
 def numbers(values: Any, argument: str) -> np.ndarray:
     """`values` as an array of real numbers, without a copy where it is one already."""
     try:
-        array = values.astype(float).filled(np.nan) if np.ma.isMA(values) else np.asarray(values)
+        array = np.asarray(np.ma.filled(values * 1.0, np.nan) if np.ma.isMA(values) else values)
         if array.dtype.kind not in "fiubO" or values is None:
             raise TypeError(f"it holds {'nothing' if values is None else array.dtype.name}")
         return array.astype(np.float64) if array.dtype.kind == "O" else array
@@ -51,7 +51,7 @@ def labels_of(table: Any) -> list[Any]:
         if hasattr(type(table), attribute):
             return list(getattr(table, attribute))
     # A pandas Series is a row if its index holds names, and a column otherwise.
-    index = table.index if hasattr(table, "iloc") else ()
+    index = table.index if hasattr(table, "iloc") else []
     return list(index) if len(index) and isinstance(index[0], str) else []
 
 

@@ -241,7 +241,7 @@ class ContinuousModel(Value, Exports, Stored):
         start = columns(x0, self.states, "x0")
         if start.size != len(self.states) or not np.isfinite(start).all():
             raise InputError(f"x0 must be one finite number for each of {list(self.states)}")
-        if not (isinstance(dwell, Real) and 0 <= dwell < np.inf):
+        if not (isinstance(dwell, float | Real) and 0 <= dwell < np.inf):
             raise InputError(f"dwell must be a time of at least 0, not {dwell!r}")
         simulator = self._simulator(t, u, rtol, max_steps)
         run = simulator.run(self._start(simulator, start.ravel(), mode, dwell))

@@ -57,7 +57,7 @@ class Evaluator(NamedTuple):
 
         def run(start: int) -> None:
             rows = slice(start, start + size)
-            part = np.require(modes[rows], np.int64, "CW")
+            part = np.require(modes[rows], np.int64, ["C", "W"])
             predict_rows(*self, read_only(x[rows]), read_only(u[rows]), given, part, out[rows])
 
         if len(x) <= size:

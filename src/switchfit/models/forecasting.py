@@ -126,7 +126,7 @@ class _Window:
         return fit
 
     def _score(self, fit: _Fit) -> float:
-        """Lower is likelier: a switch must earn its place, and one at the very start all the more."""
+        """Lower is likelier: a switch must earn its place, above all one at the very start."""
         switches = fit.run.switches - self._simulator.times.elapsed[self.first]
         surprises = len(switches) + 2 * int((switches[:1] < 1e-9 * self._length).sum())
         return self.freedom * math.log(fit.cost + self._exact + 1e-300) + 2 * min(surprises, 3)
@@ -183,7 +183,8 @@ def forecast(
             f"history needs at least {list(orders)} recent samples of its columns that are not "
             "NaN, as many as each column's order"
         )
-    levels, dwells = _noise_levels(history[first:], noise), {}
+    levels = _noise_levels(history[first:], noise)
+    dwells: dict[int, float] = {}
     found: list[tuple[float, int, _Fit]] = []
     while True:
         window = _Window(simulator, history, first, levels, orders, modes)

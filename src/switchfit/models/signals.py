@@ -83,7 +83,7 @@ def make_signal(u: Any, names: Sequence[str], held: Sequence[bool], times: Times
     repeats = (pieces[1:, :, 0] == pieces[:-1, :, 0]).all(1)
     if not repeats.any():
         return Signal(t, pieces)
-    flat = ~pieces[:, :, 1:].any((1, 2))
+    flat = np.count_nonzero(pieces[:, :, 1:], axis=(1, 2)) == 0
     kept = np.append(True, ~(repeats & flat[1:] & flat[:-1]))
     return Signal(t[np.append(kept, True)], pieces[kept])
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -114,11 +113,11 @@ class Simulator:
     def __init__(
         self, compiled: Compiled, times: Times, signal: Signal, rtol: float, max_steps: int | None
     ) -> None:
-        if not (isinstance(rtol, Real) and 1e-15 <= rtol <= 1e-3):
+        if not (isinstance(rtol, float | np.floating) and 1e-15 <= rtol <= 1e-3):
             raise InputError(f"rtol must be between 1e-15 and 1e-3, not {rtol!r}")
         if max_steps is None:
             max_steps = 2_000_000 + 20 * (len(times.elapsed) + len(signal.pieces))
-        if not (isinstance(max_steps, Integral) and 0 < max_steps < 1 << 62):
+        if not (isinstance(max_steps, int | np.integer) and 0 < max_steps < 1 << 62):
             raise InputError(f"max_steps must be a positive whole number, not {max_steps!r}")
         self.times, self._signal, self._rtol, self._max_steps = times, signal, rtol, max_steps
         self._program, self._constants = program, _ = compiled

@@ -77,7 +77,7 @@ def _limits(model: HybridAutomaton, mode: int) -> list[Sum]:
 
 def _stays_within(model: HybridAutomaton, jump: Transition, known: list[Sum], limit: Sum) -> bool:
     """Whether `limit` <= 0 after `jump`, given `known` >= 0 before it; terms count as unrelated."""
-    changed = dict(model.assignments(jump)) | {len(model.variables) - 1: {}}
+    changed: dict[int, Sum] = dict(model.assignments(jump)) | {len(model.variables) - 1: {}}
     if any(t[0] != "variable" and variables_in(t) & changed.keys() for t in limit):
         return False
     after = combine(
