@@ -103,6 +103,21 @@ def test_friction_under_a_rough_force_matches_small_steps(seed):
     assert FRICTION.simulate([0, 0], T, force).success
 
 
+@given(seeds)
+def test_random_sliding_is_the_limit_of_small_steps(seed):
+    rng = np.random.default_rng(seed)
+    normal, fields = rng.normal(size=2), rng.normal(size=(2, 2, 3)) / 2
+    fields[:, :, 2] += np.outer([-1, 1], normal / np.linalg.norm(normal))
+    rates = ["x' = {}*x + {}*y + {}; y' = {}*x + {}*y + {}".format(*f.ravel()) for f in fields]
+    text = "mode 0 when {}*x + {}*y >= 0: {}; mode 1: {}".format(*normal, *rates)
+    x = rng.normal(size=2) / 4
+    run = switched(text).simulate(x, [0, 1])
+    for _ in range(2000):
+        field = fields[int(normal @ x < 0)]
+        x = x + (field[:, :2] @ x + field[:, 2]) / 2000
+    assert_allclose(run.x[-1], x, atol=5e-3)
+
+
 def test_sliding_round_a_circle():
     model = switched("""
         mode 0 when x^2 + y^2 >= 1: x' = -y - x; y' = x - y

@@ -138,75 +138,79 @@ def _finish_step(
 
 
 @part
-def _step(program: Program, work: Work, signal: Signal, out: Output, order: int) -> int:
-    """Try one step. Returns PAUSED if there may be another."""
+def _plan(work: Work, signal: Signal, out: Output, floor: float) -> float:
+    """Choose the piece of the inputs and the unit of time. Returns the latest end of the step."""
     clock = work.clock[0]
     while clock.piece + 1 < len(signal.pieces) and clock.t >= signal.breaks[clock.piece + 1]:
         clock.piece += 1
-    edge = signal.breaks[clock.piece + 1]
-    stop = min(edge, out.times[min(clock.written + _MAX_SAMPLES_A_STEP, len(out.times) - 1)])
-    floor = 1e-15 * max(clock.t, 1e-6 * clock.span)
-    room = stop - clock.t if stop > clock.t else floor
-    clock.unit = min(max(clock.wish, floor), room)
-    degree = load_inputs(program, work, signal)
-    begin(program, work)
-    # At a singular point, such as the zero of a square root, only Euler's step exists.
-    singular = clock.wish < floor
-    least = degree + 1 if clock.unit == room else order + 1
-    reach = expand(program, work, least, 1 if singular else order)
-    if singular:
-        status = _trouble(program, work)
-        if status != PAUSED:
-            return status
-        reach, clock.wish = 1.0, 4 * floor
-    elif not reach >= _MIN_REACH:
+    last = out.times[min(clock.written + _MAX_SAMPLES_A_STEP, len(out.times) - 1)]
+    stop = min(signal.breaks[clock.piece + 1], last)
+    clock.unit = min(max(clock.wish, floor), stop - clock.t if stop > clock.t else floor)
+    return stop
+
+
+@part
+def _adapt(work: Work, reach: float, cut_short: bool) -> bool:
+    """Set the next step from the reach of these series. Returns whether they can be used."""
+    clock = work.clock[0]
+    if not reach >= _MIN_REACH:
         clock.wish = clock.unit * (max(reach, 1e-3) if reach >= 0 else 1e-3)
         for index in range(len(work.guards)):  # their trial has only been put off
             work.guards[index].joined += work.guards[index].joined == clock.steps
-        return PAUSED
-    elif clock.unit < room or reach < 1:
-        clock.wish = clock.unit * reach
-    else:
-        clock.wish = max(clock.wish, 2 * clock.unit)
-    reach = first_kink(program, work, reach)
-    while True:
-        end = clock.t + reach * clock.unit
-        end = stop if reach * clock.unit >= room or end > stop else end
-        reach = (end - clock.t) / clock.unit
-        # A tick at the edge of a piece belongs to the next piece, as held inputs do.
-        horizon = end - (clock.snap if end == edge else 0.0)
-        if program.automaton:
-            s, event = next_transition(program, work, reach, horizon)
-        else:
-            s, event = next_crossing(program, work, reach)
-        if arrives(program, work, s) or singular:
-            break
-        reach = s / 2
-        clock.wish = reach * clock.unit
-        if clock.wish < floor:
-            return PAUSED
-    clock.crawling = clock.crawling + 1 if clock.wish < 100 * floor else 0
-    end = end if event == NO_EVENT else min(clock.t + s * clock.unit, end)
-    return _finish_step(program, work, out, s, end, event, horizon)
+        return False
+    clock.wish = max(clock.wish, 2 * clock.unit) if cut_short and reach >= 1 else clock.unit * reach
+    return True
 
 
 @lean_kernel
 def integrate(
     program: Program, work: Work, signal: Signal, out: Output, order: int, budget: int
 ) -> int:
-    """Go on until every sample is written, or for about `budget` steps. Returns a status."""
-    clock = work.clock[0]
+    """Go on until every sample is written, or for about `budget` steps. Returns a status.
+
+    The stages are called from here, since each level of calls compiles all below it once more.
+    """
+    clock, status, first = work.clock[0], PAUSED, work.clock[0].written
     while clock.written < len(out.times):
-        if budget <= 0:
-            return PAUSED
+        if status != PAUSED or budget <= (clock.written - first) // 16:
+            return status
         if clock.logged == len(out.log):
             return LOG_FULL
         if clock.steps >= clock.max_steps:
             return STEP_LIMIT
         clock.steps += 1
-        written = clock.written
-        status = _step(program, work, signal, out, order)
-        if status != PAUSED and clock.written < len(out.times):
-            return status
-        budget -= (1 << 2 * clock.n_sliding) + (clock.written - written) // 16
+        budget -= 1 << 2 * clock.n_sliding
+        floor = 1e-15 * max(clock.t, 1e-6 * clock.span)
+        stop = _plan(work, signal, out, floor)
+        room = stop - clock.t if stop > clock.t else floor
+        degree = load_inputs(program, work, signal)
+        begin(program, work)
+        # At a singular point, such as the zero of a square root, only Euler's step exists.
+        singular, cut_short = clock.wish < floor, clock.unit == room
+        reach = expand(
+            program, work, (degree if cut_short else order) + 1, 1 if singular else order
+        )
+        if singular:
+            status, reach, clock.wish = _trouble(program, work), 1.0, 4 * floor
+        if status != PAUSED or not (singular or _adapt(work, reach, cut_short)):
+            continue
+        reach = first_kink(program, work, reach)
+        while True:
+            end = clock.t + reach * clock.unit
+            end = stop if reach * clock.unit >= room or end > stop else end
+            reach = (end - clock.t) / clock.unit
+            # A tick at the edge of a piece belongs to the next piece, as held inputs do.
+            horizon = end - (clock.snap if end == signal.breaks[clock.piece + 1] else 0.0)
+            if program.automaton:
+                s, event = next_transition(program, work, reach, horizon)
+            else:
+                s, event = next_crossing(program, work, reach)
+            if arrives(program, work, s) or singular:
+                clock.crawling = clock.crawling + 1 if clock.wish < 100 * floor else 0
+                end = end if event == NO_EVENT else min(clock.t + s * clock.unit, end)
+                status = _finish_step(program, work, out, s, end, event, horizon)
+                break
+            reach, clock.wish = s / 2, s / 2 * clock.unit
+            if clock.wish < floor:
+                break
     return DONE
