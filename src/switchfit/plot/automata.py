@@ -54,8 +54,8 @@ def graph(model: Any, *, ax: Any = None) -> Any:
         text = "\n".join(_wrapped(clause, 36) for clause in clauses) if full else str(number)
         listed += [_wrapped(f"{number}: {rule}", 56) for rule in rules]
         dotted = all(transition.guard is None for transition in transitions)
-        style = {"color": canvas.colour(source), "linestyle": ":" if dotted else "-"}
-        style |= {"arrowstyle": "-|>", "linewidth": 1.3}
+        style = {"arrowstyle": "-|>", "linewidth": 1.3, "color": canvas.colour(source)}
+        style["linestyle"] = ":" if dotted else "-"
         if source == target:
             _loop(ax, nodes[source], text, style)
         else:

@@ -51,7 +51,8 @@ def continuous_model(fit: Any) -> ContinuousModel:
 def time_name(data: Trajectories) -> str:
     """The label of an axis of times, which count from the start of each run."""
     name = "time since the start" if any(run.start_time for run in data.runs) else "time"
-    return f"{name} [{data.units[data.time]}]" if data.time in data.units else name
+    unit = data.time and data.units.get(data.time)
+    return f"{name} [{unit}]" if unit else name
 
 
 def pyplot() -> Any:

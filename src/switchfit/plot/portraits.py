@@ -68,7 +68,7 @@ def portrait(
     rest = [(at or {}).get(name, np.nanmedian(z)) for name, z in zip(names, points, strict=True)]
     limits = ax.get_xlim(), ax.get_ylim()
     grid = np.tile(np.array(rest, float)[:, None, None], (1, _GRID, _GRID))
-    grid[pair] = np.meshgrid(*(np.linspace(*span, _GRID) for span in limits))
+    grid[pair] = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in limits))
     draw = _draw_transitions if isinstance(model, HybridAutomaton) else _draw_regions
     handles += draw(ax, model, grid[: len(model.states) + len(model.inputs)], grid[pair])
     ax.set(xlim=limits[0], ylim=limits[1])
@@ -113,7 +113,7 @@ def _points(
         for column, level in layout:
             values = columns[column]
             for _ in range(level):
-                values = np.gradient(values, run.step or chunk.t)
+                values = np.gradient(values, run.times(chunk, first, np.arange(len(values))))
             part.append(values[rows])
         parts.append([*part, thinning.modes_at(segments, first + rows)])
     return np.hstack([*parts, [[np.nan]] * len(layout) + [[-1]]])

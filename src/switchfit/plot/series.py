@@ -147,7 +147,8 @@ def simulation(
     data, shown = recordings_for(model, X, t, u), _shown(model, states)
     times, recorded, simulated = replay(model, data, run, history, samples)
     axes = canvas.panels(ax, len(shown) + 1, (8, 2.6 + 1.7 * len(shown)))
-    n, residuals = len(simulated.x), []
+    n = len(simulated.x)
+    residuals: list[Any] = []
     bucket = -(-len(recorded) // _BUCKETS)
 
     def draw(panel: Any, values: np.ndarray, **style: Any) -> Any:
