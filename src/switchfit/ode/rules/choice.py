@@ -12,7 +12,7 @@ from switchfit.ode.rules.firings import Firings
 _PATIENCE = 6
 # Where a larger share of the events has no guard, one that no event confirms is a coincidence.
 _MOST_FAILURES = 0.1
-_RARE = 12
+RARE = 12  # a way out of a mode is rare if others are taken this many times as often
 
 
 class Edge(NamedTuple):
@@ -148,11 +148,13 @@ def _is_void(firings: Firings, atoms: list[Guard]) -> bool:
 def _is_stray(firings: Firings, edge: Edge) -> bool:
     """Whether a very rare way out of a mode is likelier a wrong label than a transition."""
     events = edge.clause.events
-    if len(events) > 2 or np.count_nonzero(firings.ends[0] == edge.source) < _RARE * len(events):
+    if len(events) > 2 or np.count_nonzero(firings.ends[0] == edge.source) < RARE * len(events):
         return False
     # It is real if it crosses a threshold that other transitions show too.
     return not any(
-        atom.is_confirmed and np.isin(events, atom.claim.on).any() for atom in edge.clause.atoms
+        (np.abs(firings.evidence_for(atom.weights).distances(atom.weights, events)) < NEAR).all()
+        for atom in edge.clause.atoms
+        if atom.is_confirmed
     )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from switchfit.ode.boundary.fitting import NEAR
-from switchfit.ode.rules.choice import Edge
+from switchfit.ode.rules.choice import RARE, Edge
 from switchfit.ode.rules.clauses import Clause, Task
 from switchfit.ode.rules.firings import Firings
 
@@ -126,7 +126,9 @@ def _keep_off(firings: Firings, edges: list[Edge], clause: Clause, stolen: np.nd
     Task(firings, evidence, clause.events, stolen[:0], known).narrow(
         extra, firings.past(stolen), []
     )
-    if len(stolen) < 2 * len(extra.atoms) - 1:
+    # A fence around an event or two among many would catch others by chance.
+    fenced = len(clause.events) <= len(extra.atoms) and len(stolen) >= RARE * len(clause.events)
+    if fenced or len(stolen) < 2 * len(extra.atoms) - 1:
         return False
     clause.atoms += extra.atoms
     return bool(extra.atoms)
