@@ -86,9 +86,10 @@ def test_shortlist_agrees_with_enumeration(seed, size):
         least = 1 / (along @ np.linalg.solve(part.T @ part, along))
         return 5 * np.log(least + 0.1) + prices[list(columns)].sum()
 
-    lists, scores = np.empty((4, size), np.int64), np.empty(4)
+    kept = search.SHORTLIST
+    lists, scores = np.empty((kept + 1, size), np.int64), np.empty(kept + 1)
     search.shortlist(whole, contrast, prices, 10.0, lists, scores, np.eye(size), np.empty((9, 12)))
-    assert list(map(tuple, lists[:3])) == sorted(combinations(range(6), size), key=score)[:3]
+    assert list(map(tuple, lists[:kept])) == sorted(combinations(range(6), size), key=score)[:kept]
 
 
 @given(seeds)

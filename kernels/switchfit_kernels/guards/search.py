@@ -8,7 +8,7 @@ import numpy as np
 from switchfit_kernels.guards.refine import deviation, restrict, smallest
 from switchfit_kernels.jit import kernel, lean_kernel
 
-SHORTLIST = 3
+SHORTLIST = 6
 _NO_ROWS: Any = np.int64(0)  # a literal 0 would compile `restrict` once more
 
 
