@@ -137,7 +137,7 @@ def parc(python, regions, **arrays):
 
 
 def arx(options):
-    table("Switched ARX", "data", "N", "k", "seconds", "one-step R2", "free-run fit, %")
+    table("Switched ARX", "data", "N", "k", "seconds", "one-step rms error", "free-run fit, %")
     outputs, inputs = arm_sized_runs(101 if options.full else 41, 1000)
     cases = [("6 outputs, 13 regressors", 1, 4, outputs[1:], inputs[1:], outputs[0], inputs[0])]
     if folder := os.environ.get("SWITCHFIT_DATA"):
@@ -148,7 +148,7 @@ def arx(options):
         for asked in (0, k, "auto"):
             seconds, fit = timed(sf.SwitchedARX(asked, lags).fit, ys, u=us)
             spread = np.mean((y - y.mean(axis=0)) ** 2)
-            ahead = 1 - np.nanmean((fit.predict(y, u) - y) ** 2) / spread
+            ahead = np.sqrt(np.nanmean((fit.predict(y, u) - y) ** 2))
             free = 1 - np.sqrt(np.mean((fit.forecast(y[:10], u=u).x - y) ** 2) / spread)
             shown = f"auto: {fit.k_}" if asked == "auto" else asked
             row(name, sum(map(len, ys)), shown, seconds, ahead, 100 * free)

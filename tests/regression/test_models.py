@@ -82,6 +82,7 @@ def spoilt(array, value):
         (X, None, {}, "y is None"),
         (np.ones((3, 600)), np.ones(3), {"k": 2}, "fewer flags or inputs"),
         (np.ones((3, 200)), np.ones(3), {"k": 2, "eps": 1}, "eps=None"),
+        (np.ones((3, 60)), np.ones(3), {"k": 2, "eps": 1, "center": "mve"}, "chebyshev"),
         (X, np.ones((50, 300)), {}, "300 columns"),
         (0 * X, Y, {"eps": "min", "fit_intercept": False}, "x = 0"),
         *((X, Y, {"k": k}, "number of flags") for k in (-1, 11, 1.5, "two", None, True)),

@@ -36,7 +36,10 @@ def flags_of(choices: np.ndarray, k: int) -> np.ndarray:
 
 def choices_of(flags: np.ndarray) -> np.ndarray:
     """The inverse of `flags_of`."""
-    return (flags < 0) @ (1 << np.arange(flags.shape[1]))
+    choices = np.zeros(len(flags), np.uint16)
+    for i, column in enumerate(flags.T):
+        choices |= (column < 0) * np.uint16(1 << i)
+    return choices.astype(np.int64)
 
 
 def as_columns(rows: np.ndarray, ones: bool = False) -> np.ndarray:

@@ -14,6 +14,7 @@ MAX_COEFFICIENTS = 1024  # an output has (k + 1) * inputs of them
 MAX_OUTPUTS = 256
 MAX_TREE_COEFFICIENTS, MAX_TREE_OUTPUTS = 256, 64
 MAX_NOISY_INPUTS = 14
+MAX_MVE_WORK = 4_000_000  # outputs times coefficients cubed; a node then takes about a second
 MAX_MAGNITUDE = 1e100
 
 
@@ -117,10 +118,11 @@ class Settings:
         coefficients, outputs, remedy = MAX_COEFFICIENTS, MAX_OUTPUTS, ""
         if self.guaranteed:
             coefficients, outputs, remedy = MAX_TREE_COEFFICIENTS, MAX_TREE_OUTPUTS, ", or eps=None"
+            if self.mve:
+                coefficients = int((MAX_MVE_WORK / n_outputs) ** (1 / 3))
+                remedy = ', or center="chebyshev"'
         if n_outputs > outputs:
-            raise InputError(
-                f"Y has {n_outputs} columns, over the limit of {outputs}; use fewer{remedy}"
-            )
+            raise InputError(f"Y has {n_outputs} columns, over the limit of {outputs}; use fewer")
         if (self.k or 0) >= coefficients // n_inputs:
             raise InputError(
                 f"k = {self.k or 0} and {n_inputs} inputs make more than {coefficients} "

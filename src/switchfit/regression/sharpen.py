@@ -25,16 +25,17 @@ def sharpen(
     guards = guards.copy()
     if len(inputs) > _MOST_INPUTS:
         return guards
-    flags = np.where(guards @ inputs >= 0, 1.0, -1.0)
-    residuals = samples.y - coef[0] @ samples.x
+    flags = 1.0 - 2.0 * (guards @ inputs < 0)
+    residuals, part = samples.y - coef[0] @ samples.x, np.empty_like(samples.y)
     for matrix, flag in zip(coef[1:], flags, strict=True):
-        residuals -= matrix @ samples.x * flag
+        residuals -= np.multiply(np.matmul(matrix, samples.x, out=part), flag, out=part)
     for matrix, flag, guard in zip(coef[1:], flags, guards, strict=True):
-        part = matrix @ samples.x
-        residuals += part * flag
+        np.matmul(matrix, samples.x, out=part)
         # How much less squared error each sample has with the flag +1 than with -1.
-        guard[:] = move(inputs, 4 * np.einsum("ot,ot->t", residuals, part), guard)
-        residuals -= part * np.where(guard @ inputs >= 0, 1.0, -1.0)
+        gains = np.einsum("ot,ot->t", part, part) * flag + np.einsum("ot,ot->t", residuals, part)
+        guard[:] = move(inputs, 4 * gains, guard)
+        flipped = np.flatnonzero((guard @ inputs < 0) != (flag < 0))
+        residuals[:, flipped] += 2 * flag[flipped] * part[:, flipped]
     return guards
 
 
