@@ -179,6 +179,17 @@ def test_awkward_points(text, x0, expected):
     assert_allclose(run.x[:, 0], expected, atol=1e-9)
 
 
+@given(st.floats(0.1, 50), st.floats(0, 5), st.floats(0.5, 3))
+def test_tanks_level_out_in_few_steps(gap, low, rate):
+    text = """
+        mode 0 when a >= b: a' = -k*sqrt(a - b); b' = k*sqrt(a - b)
+        mode 1 otherwise: a' = k*sqrt(b - a); b' = -k*sqrt(b - a)
+    """
+    run = switched(text, {"k": rate}).simulate([low + gap, low], 4 * T, max_steps=2000)
+    left = np.maximum(np.sqrt(gap) - rate * run.t, 0) ** 2
+    assert_allclose(run.x[:, 0], low + (gap + left) / 2, atol=1e-9)
+
+
 def test_an_empty_tank_fills():
     run = switched("h' = 1 - sqrt(h)").simulate([0], T)
     root = np.sqrt(run.x[:, 0])

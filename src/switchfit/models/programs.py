@@ -49,6 +49,8 @@ class _Tape:
         self.lines.append((getattr(operations, name.upper()), result, a, b))
         if name in ("abs", "tanh"):  # a steep tanh is flat until it is too late
             self.kinks.append(a)
+        if name == "pow" and 0 < self.constants[b] < 1:  # its series would go on below zero
+            self.kinks.append(result)
         return result
 
 

@@ -166,6 +166,9 @@ class Simulator:
         """Simulate the samples ``first:stop``."""
         t = self.times.elapsed[first:stop]
         work = self._work(start, t[0], t[-1])
+        if stop is not None:  # one of many trials, which a stiff model must not drag out
+            share = 2 * (t[-1] - t[0]) / self._span * self._max_steps
+            work.clock["max_steps"] = min(self._max_steps, int(share) + 20 * len(t) + 20_000) + 1
         x, mode = np.empty((len(t), self._program.n)), np.empty(len(t), np.int64)
         out = Output(t, x, mode, np.zeros(len(t), bool), np.full((256, 2), t[0]))
         while True:
