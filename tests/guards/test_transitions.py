@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 
 from guards.commanded import commanded
 from guards.known_automata import HEATING, MACHINES, Machine, learn, lines, record
+from switchfit.ode.basis import make_basis
+from switchfit.ode.guards import fit_regions
+from switchfit.ode.record import UNEXPLAINED, Switches
 from switchfit.ode.transitions import fit_transitions
 
 seeds = st.integers(0, 10**6)
@@ -135,3 +138,23 @@ def test_commanded_switches_are_reported_as_unexplained(n_modes, n_switches, see
     seen = set(zip(labelled.switches.source, labelled.switches.target, strict=True))
     assert found.accuracy < 0.1
     assert sum(t.guard is None for t in found.transitions) >= 0.9 * len(seen)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=60)
+@given(seeds, st.sampled_from(list(MACHINES)), st.integers(0, 2), st.sampled_from([0.0, 0.05]))
+def test_scant_or_garbled_records_still_give_a_model(seed, name, period, noise):
+    rng = np.random.default_rng(seed)
+    machine = MACHINES[name]
+    labelled = record(machine, seed, period, noise, runs=int(rng.integers(1, 3)))
+    switches = Switches(*(column[: 1 + seed % 40] for column in labelled.switches))
+    labelled = replace(labelled, switches=switches)
+    garbled = rng.random(len(switches.time)) < rng.choice([0, 0.3])
+    switches.target[garbled] = rng.integers(labelled.n_modes, size=garbled.sum())
+    switches.jump[rng.random(len(garbled)) < rng.choice([0, 0.3])] = True
+    labelled.labels[rng.random(len(labelled.labels)) < rng.choice([0, 0.5, 0.99])] = UNEXPLAINED
+    found, model = learn(machine, labelled)
+    assert 0 <= found.accuracy <= 1
+    assert all(t.guard is None or t.guard[:, 1:].any(1).all() for t in model.transitions)
+    basis = make_basis(labelled.record.z, labelled.centre, labelled.spread, machine.degree)
+    assert np.isfinite(fit_regions(labelled, basis).guards).all()
