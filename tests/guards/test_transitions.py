@@ -111,6 +111,21 @@ def test_a_reset_on_a_slanted_guard_uses_the_state_itself(state):
     assert f"0 -> 1 when x + 0.5*y >= 1 then {name} := 0.6*{name} - 0.7" in printed
 
 
+@pytest.mark.parametrize("lag", [-0.3, -0.05])
+def test_switches_that_are_timed_early_do_not_trap_a_simulation(lag):
+    modes = [[[0, 1, 0], [-1, 0, -1]], [[0, 1, 0], [-4, 0, 2]]]
+    edges = [(0, 1, lambda x, d: -x[0], None), (1, 0, lambda x, d: x[0], None)]
+    edges = [(a, b, lambda x, d, g=g: min(g(x, d), g(x[::-1], d)), r) for a, b, g, r in edges]
+    machine = Machine(modes, edges, lambda r: r.uniform([0.5, 0], [2, 1]))
+    labelled = record(machine, 1)
+    switches = labelled.switches
+    for states in (switches.before, switches.after):
+        states[:, 0] += lag * machine.step * np.sign(states[:, 1])
+    run = learn(machine, labelled)[1].simulate([1.0, 0.0], np.arange(1000) * 0.01, mode=0)
+    assert run.success
+    assert len(run.switch_times) > 2
+
+
 def test_chained_transitions_need_no_edge_of_their_own():
     machine = MACHINES["one pump"]
     labelled = record(machine, 1, 1)

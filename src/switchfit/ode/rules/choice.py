@@ -56,12 +56,19 @@ def _explain(
     if len(task.events) < len(events):
         first = rule.clauses[0]
         first.events = np.union1d(first.events, np.setdiff1d(events, task.events))
-    for clause in rule.clauses if source == target else ():
+    for clause in rule.clauses:
+        entry, size = Task(firings, task.evidence, clause.events, quiet[:0], []), len(clause.atoms)
         # A bounce must not fire again at once, though it leaves the state on its guard.
-        bounce, size = Task(firings, task.evidence, clause.events, quiet[:0], []), len(clause.atoms)
-        bounce.narrow(clause, firings.landed(clause.events), [], -NEAR)
+        if source == target:
+            entry.narrow(clause, firings.landed(clause.events), [], -NEAR)
+        elif not firings.sampled:
+            # Nor may two modes hand over to each other for ever, where their guards overlap.
+            returns = firings.landed(firings.pairs.get((target, source), events[:0]))
+            depth = entry.depth(clause.atoms, returns).clip(-NEAR, NEAR)
+            if depth.sum() > 4 * len(depth) ** 0.5:
+                entry.narrow(clause, returns, [], -NEAR)
         if len(clause.atoms) > size:
-            bounce.refit(clause)
+            entry.refit(clause)
     return rule.clauses
 
 
