@@ -93,11 +93,20 @@ def _best_rule(untimed: Task, thorough: bool) -> tuple[Task, Rule]:
         if not len(task.events) or (winner.is_settled_by(judged) and not winner.is_contrived(best)):
             break
         rule = attempt()
-        # Without the dwell, leaving out the first visits is only a way to dodge them.
-        fair = task is untimed or any(a.weights[-1] for c in rule.clauses for a in c.atoms)
+        fair = task is untimed or _uses_dwell_fairly(rule, best.lenient_score / len(winner.events))
         if fair and task.merit(rule) > winner.merit(best) + 1e-9:
             winner, best = task, rule
     return winner, best
+
+
+def _uses_dwell_fairly(rule: Rule, explained: float) -> bool:
+    """Whether `rule` may replace one that explains the share `explained` of the events.
+
+    It was spared the first visits of runs, so it must need the dwell. And as states follow the
+    time closely, a sum of both can mimic any rule that is a little off.
+    """
+    timed = [a.weights for clause in rule.clauses for a in clause.atoms if a.weights[-1]]
+    return bool(timed) and (explained < 0.5 or not any(w[1:-1].any() for w in timed))
 
 
 def _prefers_timer(untimed: Task, rule: Rule, timed: Task, timer: Rule) -> bool:
