@@ -10,7 +10,7 @@ import numpy as np
 
 from switchfit_kernels.jit import kernel, lean_kernel
 
-STAY, LINKED, BROKEN = 0, 1, 2
+STAY, LINKED, BROKEN, FOUND, SKIPPED = range(5)
 
 
 @lean_kernel
@@ -36,6 +36,7 @@ def best_path(
     low: int,
     high: int,
     prices: tuple[float, float, float],
+    skip: int,
     labels: np.ndarray,
     arrivals: np.ndarray,
     running: np.ndarray,
@@ -43,8 +44,8 @@ def best_path(
     """Label the samples ``low:high``, with -1 for unexplained ones.
 
     `prices` are those of a switch inside a step, of a break in the state's continuity, and of
-    an unexplained sample. `arrivals` says how each sample was reached, and `running` is the
-    least cost up to it.
+    an unexplained sample. A break may also pass over `skip` samples, across which smoothing has
+    spread it. `arrivals` says how each sample was reached, and `running` is the least cost up to it.
     """
     n_modes, n = residuals.shape[0], residuals.shape[1]
     switch, jump, unexplained = prices
@@ -54,7 +55,7 @@ def best_path(
     for m in range(n_modes):
         for i in range(n):
             spreads[m, i] = 1.0
-    lost, best = 0.5 * jump + unexplained, 0
+    lost, best, running[low] = 0.5 * jump + unexplained, 0, 0.0
     for k in range(low, high - 1):
         lead, leader[k - low] = costs[best], best
         total = lead
@@ -63,8 +64,11 @@ def best_path(
             reached[i], spread[i] = offsets[best, i] + own[i], spreads[best, i] + variances[i, k]
             kept[i] = 1.0 / (1.0 + spread[i])
             total += reached[i] * reached[i] * kept[i]
-        from_lost = lost + 0.5 * jump < lead + jump
-        fresh = lost + 0.5 * jump if from_lost else lead + jump
+        fresh, restart = lead + jump, BROKEN
+        if lost + 0.5 * jump < fresh:
+            fresh, restart = lost + 0.5 * jump, FOUND
+        if 0 < skip <= k - low and running[k - skip] + jump + skip * n < fresh:
+            fresh, restart = running[k - skip] + jump + skip * n, SKIPPED
         moves[k - low, n_modes] = lost < lead + 0.5 * jump
         lost = min(lost, lead + 0.5 * jump) + unexplained
         following = best
@@ -90,7 +94,7 @@ def best_path(
                     if mixed < cost:
                         cost, move = mixed, LINKED
             if not cost <= fresh:
-                cost, move = fresh, BROKEN + from_lost
+                cost, move = fresh, restart
                 for i in range(n):
                     offsets[m, i], spreads[m, i] = 0.0, 1.0
             elif move == LINKED or m == best:
@@ -102,10 +106,13 @@ def best_path(
                 following = m
         best = following
         running[k + 1] = min(costs[best], lost)
-    mode = best if costs[best] <= lost else -1
+    mode, resume = best if costs[best] <= lost else -1, high
     for k in range(high - 1, low, -1):
         labels[k] = mode
-        if mode < 0:
+        if k > resume:
+            mode, arrivals[k] = (leader[resume - low], BROKEN) if k == resume + 1 else (-1, STAY)
+            resume = high if mode >= 0 else resume
+        elif mode < 0:
             mode = -1 if moves[k - 1 - low, n_modes] else leader[k - 1 - low]
             arrivals[k] = STAY if mode < 0 else BROKEN
         else:
@@ -113,7 +120,9 @@ def best_path(
             arrivals[k] = min(move, BROKEN)
             if move != STAY:
                 mode = -1 if move > BROKEN else leader[k - 1 - low]
-    labels[low], arrivals[low], running[low] = mode, BROKEN, 0.0
+            if move == SKIPPED:
+                resume = k - 1 - skip
+    labels[low], arrivals[low] = mode, BROKEN
 
 
 @lean_kernel

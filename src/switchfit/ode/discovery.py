@@ -29,6 +29,7 @@ class Candidate:
 
     equations: Equations
     path: Path
+    blur: int  # see Lifting.blur
 
     @property
     def n_modes(self) -> int:
@@ -36,13 +37,15 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        return self.path.cost + self.equations.price + _MODE_PRICE * self.n_modes
+        # Smoothing leaves a bias that recurs, so a mode must save a share of the whole.
+        price = _MODE_PRICE + (len(self.path.running) / 100 if self.blur else 0)
+        return self.path.cost + self.equations.price + price * self.n_modes
 
     @property
     def unexplained(self) -> float:
         """The share of the samples that no mode explains."""
-        segments = self.path.segments
-        return 1 - float((segments[:, 1] - segments[:, 0]).sum()) / len(self.path.running)
+        lengths = np.diff(self.path.gaps())
+        return float(lengths[lengths > self.blur].sum()) / len(self.path.running)
 
 
 class TooManyModes(Exception):
@@ -99,9 +102,10 @@ class Search:
                 break
             segments = found.path.segments
         assert best is not None
-        segments, defined = best.path.segments, np.zeros(best.n_modes, bool)
-        shortest = _SHORTEST_DEFINING_VISIT + self.steps.profile.lifting.blur
-        defined[segments[segments[:, 1] - segments[:, 0] >= shortest, 2]] = True
+        segments, blur = best.path.segments, best.blur
+        lengths, modes = segments[:, 1] - segments[:, 0], segments[:, 2]
+        lasting = np.bincount(modes, lengths * (lengths >= _SHORTEST_DEFINING_VISIT + blur), best.n_modes)
+        defined = lasting > np.bincount(modes, lengths, best.n_modes) * (0.3 if blur else 0.0)
         if defined.any() and not defined.all():
             return self.settle(segments[defined[segments[:, 2]]], min(rounds, 2))
         if best.cost < getattr(self.by_count.get(best.n_modes), "cost", np.inf):
@@ -111,7 +115,8 @@ class Search:
     def evaluate(self, segments: np.ndarray) -> Candidate:
         """The equations of these segments, and the labelling that they give in turn."""
         equations = select_equations(*self._factors(segments), self.structure)
-        return Candidate(equations, find_path(self.steps, equations.scaled, self.tolerance))
+        path = find_path(self.steps, equations.scaled, self.tolerance)
+        return Candidate(equations, path, self.steps.profile.lifting.blur)
 
     def improve(self, best: Candidate) -> Candidate:
         """Take the first move that helps, until none does."""
@@ -130,8 +135,8 @@ class Search:
         return self.settle(next(self.merges(best, 1)), 2)
 
     def _factors(self, segments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        n_modes = segments[:, 2].max() + 1
-        return self.steps.factors(segments, n_modes, self.structure.free, self.tolerance)
+        n_modes, inner = segments[:, 2].max() + 1, self.steps.unblurred(segments)
+        return self.steps.factors(inner, n_modes, self.structure.free, self.tolerance)
 
     def _cluster(self, cut: np.ndarray) -> np.ndarray | None:
         """Clustered pieces, or None if no few modes cover most of them."""
@@ -151,7 +156,8 @@ class Search:
 
     def _own_pieces(self, best: Candidate) -> np.ndarray:
         """The segments, clear of their uncertain ends, and what they leave unexplained."""
-        cut, margin = best.path.segments[:, :2].copy(), np.ceil(2 * best.path.blur).astype(np.int64)
+        cut = self.steps.unblurred(best.path.segments)[:, :2].copy()
+        margin = np.ceil(2 * best.path.blur).astype(np.int64)
         cut[:, 0] += margin
         cut[:-1, 1] -= margin[1:]
         return pieces.long_enough(np.concatenate([cut, self._gaps(best)]))

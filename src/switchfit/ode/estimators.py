@@ -63,7 +63,7 @@ class _ODEEstimator(BaseEstimator):
         )
         labelling = make_labelling(data, summary, profile, study.tolerance)
         concerns = [*doubts(study, settings, labelling), *concerns]
-        # Slack already stands for the residual, and allows for its correlation too.
+        # Where there is slack, the refit has already allowed for the residual and its persistence.
         least = (study.tolerance.slack[structure.free] > 0).astype(float)
         errors = equations.errors.copy()
         errors[:, structure.free] *= np.sqrt(np.maximum(equations.chi_square, least))[:, None]

@@ -14,6 +14,7 @@ from switchfit.ode import signals
 from switchfit.ode.calibration import Modes
 from switchfit.ode.equations import Equations, Structure, select_equations
 from switchfit.ode.paths import Path, expand, find_path
+from switchfit.ode.persistence import overcount
 from switchfit.ode.profile import Profile, measure
 from switchfit.ode.record import Labelled, Switches
 from switchfit.ode.sampling import Sample, first_sample
@@ -72,8 +73,8 @@ class Study:
 
     def refit(self, summary: Summary) -> Equations:
         """The final equations, from all the rows."""
-        most = self.tolerance.independent_rows(self.steps.profile)[self.structure.free]
-        excess = np.maximum(np.square(summary.factors[:, :, -1, -1]).sum(0) / most, 1)
+        totals = np.square(summary.factors[:, :, -1, -1]).sum(0)
+        excess = overcount(self.steps, self.path, self.tolerance, totals, self.structure.free)
         factors = summary.factors / np.sqrt(excess)[:, None, None]
         return select_equations(factors, summary.counts, self.structure)
 

@@ -71,8 +71,9 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
     n, size = variances.shape
     labels, arrivals, running = np.empty(size, np.int16), np.empty(size, np.uint8), np.empty(size)
     prices, bounds = (SWITCH_PRICE, SWITCH_PRICE + 20 + 4 * n, 8.0 + 2 * n), steps.record.bounds
+    skip = steps.profile.lifting.blur // 2
     for low, high in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
-        best_path(residuals, variances, low, high, prices, labels, arrivals, running)
+        best_path(residuals, variances, low, high, prices, skip, labels, arrivals, running)
     starts = np.flatnonzero(arrivals)
     segments = np.empty((len(starts), 3), np.int64)
     segments[:, 0], segments[:, 1], segments[:, 2] = (
@@ -84,7 +85,9 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
     # A lone sample between two breaks has no step that could tell its mode.
     informed = (segments[:, 1] - starts > 1) | linked | np.roll(linked, -1)
     kept = informed & (segments[:, 2] != UNEXPLAINED)
-    segments, linked = segments[kept], linked[kept]
+    # Smoothing leaves no trace of a visit much shorter than its window.
+    kept &= segments[:, 1] - starts > steps.profile.lifting.blur // 3
+    segments, linked = segments[kept], (linked & np.roll(kept, 1))[kept]
     ends, blur = np.zeros((len(segments), 2, 2, n)), np.zeros(len(segments))
     anchors, memory = (
         np.zeros((len(segments), 2), np.int64),

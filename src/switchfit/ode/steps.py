@@ -40,14 +40,6 @@ class Tolerance:
         """Which states are known so well that every switch shows as a kink."""
         return self.noise / profile.scale + self.slack / profile.pace < _CLEAN
 
-    def independent_rows(self, profile: Profile) -> np.ndarray:
-        """The most independent values that each state's residuals can be taken for.
-
-        Noise averages out, but truncation and model error are smooth and recur.
-        """
-        smooth = self.slack * profile.step * profile.cell**1.5 > 3 * self.noise
-        return np.where(self.clean(profile), 3.0, np.where(smooth, 100.0, np.inf))
-
     def drift(self, profile: Profile) -> np.ndarray:
         """The weight of each source of drift, as the summary kernels take it."""
         slack = np.square(self.slack) * profile.cell + np.square(self.resolution * profile.pace)
@@ -99,8 +91,16 @@ class Steps:
         width = len(self.terms) + 1
         factors, counts = np.zeros((n_groups, len(states), width, width)), np.zeros(n_groups)
         drift, cell = tolerance.drift(self.profile), self.profile.cell
+
         summarise(self.rows, segments, cell, states, tolerance.noise, drift, factors, counts)
         return factors, counts
+
+    def unblurred(self, segments: np.ndarray) -> np.ndarray:
+        """Without the ends into which smoothing has mixed the neighbouring segment."""
+        if not (blur := self.profile.lifting.blur):
+            return segments
+        margin = np.minimum(blur // 2, (segments[:, 1] - segments[:, 0]) * 3 // 8)
+        return segments + margin[:, None] * np.array([1, -1, 0])
 
     def coupled(
         self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray

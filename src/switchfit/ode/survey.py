@@ -80,7 +80,7 @@ class Surveyor:
         """The summary of the samples ``own[0]:own[1]``, given what `locate_switches` found."""
         excerpt, rows = steps.excerpt, steps.excerpt.rows
         grid = 1 + np.flatnonzero(np.diff(rows // GRID))
-        fitted = _cut(path.segments, grid, own)
+        fitted = _cut(steps.unblurred(path.segments), grid, own)
         factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance.fine)
         holes = grid[:0] if steps.record.even else 1 + np.flatnonzero(np.diff(rows) > 1)
         start, stop, mode = _cut(segments, holes, own).T
