@@ -114,7 +114,7 @@ def meet(
         step = t[pairs[s, 0] + 1] - t[pairs[s, 0]]
         time = min(max(0.5 * (t[pairs[s, 0]] + t[pairs[s, 1]]), earliest), latest)
         move = error = bend = 0.0
-        tangent = False
+        tangent, crossing, middle, doubt = False, False, time, 0.0
         for turn in range(40):
             for side in range(2):
                 now = t[pairs[s, side]] if turn == 0 else time
@@ -122,12 +122,14 @@ def meet(
                 mode, point, rate = pairs[s, 2 + side], points[s, side], rates[s, side]
                 _flow(field, samples, span, mode, now, duration, point, rate, work)
             time += move
-            along, length, turning, bending = 0.0, 1e-300, 0.0, 1e-300
+            along, length, turning, bending, overshoot = 0.0, 1e-300, 0.0, 1e-300, 0.0
             for i in range(n):
                 apart = (rates[s, 0, i] - rates[s, 1, i]) / deviations[s, i]
-                along += (points[s, 0, i] - points[s, 1, i]) / deviations[s, i] * apart
+                gap = (points[s, 0, i] - points[s, 1, i]) / deviations[s, i]
+                along += gap * apart
                 length += apart * apart
                 if turn > 0:
+                    overshoot -= gap * (apart - earlier[i]) / move
                     turning += apart * (apart - earlier[i]) / move
                     bending += ((apart - earlier[i]) / move) ** 2
                 earlier[i] = apart
@@ -137,9 +139,15 @@ def meet(
             # Fields that agree on the guard touch rather than cross, and the time at which
             # they agree is far better determined than the time at which the flows do.
             if turn > 0 and length - turning * turning / bending < 0.01 * bending * step * step:
-                tangent = tangent or earliest <= time - turning / bending <= latest
+                tangent = tangent or (not crossing and earliest <= time - turning / bending <= latest)
             move = -turning / bending if tangent else -along / length
+            if tangent and abs(move) < 1e-2 * step and overshoot > 5.0 * math.sqrt(bending):
+                # The flows overlap there, so they cross on either side of it.
+                reach = math.sqrt(2.0 * overshoot / bending)
+                if reach > 0.05 * step:
+                    tangent, crossing, move = False, True, math.copysign(reach, middle - time)
+                    doubt = reach if abs(time - middle) + reach < step else 0.0
             move = min(max(time + move, earliest), latest) - time
             if not abs(move) > 1e-3 * min(error, step) + 1e-15 * abs(time):
                 break
-        results[s, 0], results[s, 1] = time, error
+        results[s, 0], results[s, 1] = time, max(error, doubt)

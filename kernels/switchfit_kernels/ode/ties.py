@@ -4,8 +4,56 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel
+from switchfit_kernels.jit import kernel, lean_kernel
 from switchfit_kernels.least_squares import absorb, solve
+
+
+@lean_kernel
+def _apart(root: np.ndarray, a: int, b: int) -> float:
+    """The variance of the difference of two coefficients whose covariance is ``root @ root.T``."""
+    ours, theirs, variance = root[a], root[b], 0.0
+    for j in range(len(ours)):
+        variance += (ours[j] - theirs[j]) ** 2
+    return variance
+
+
+@lean_kernel
+def _merge(
+    theta: np.ndarray, root: np.ndarray, term: np.ndarray, first: np.ndarray, prices: np.ndarray, groups: np.ndarray
+) -> int:
+    """Make the best merge again and again, conditioning on each; returns how many were made.
+
+    It stops where rounding would call for a new factorisation.
+    """
+    k, widest = root.shape[1], 0.0
+    for made in range(k):
+        keep, drop, least, spread = -1, -1, 0.0, 0.0
+        for a in range(k):
+            for b in range(a + 1, k + 1):
+                if first[a] >= 0 and (b == k or (term[b] == term[a] and first[b] >= 0)):
+                    variance = _apart(root, a, b)
+                    change = (theta[a] - theta[b]) ** 2 / variance - prices[term[a]]
+                    if change < least:
+                        keep, drop, least, spread = a, b, change, variance
+        if drop < 0 or spread < 1e-12 * widest:
+            return made
+        widest, gap, kept, dropped = max(widest, spread), theta[keep] - theta[drop], root[keep], root[drop]
+        direction = root[k + 1]
+        for j in range(k):
+            direction[j] = kept[j] - dropped[j]
+        for a in range(k):
+            row, share = root[a], 0.0
+            for j in range(k):
+                share += row[j] * direction[j] / spread
+            theta[a] -= share * gap
+            for j in range(k):
+                row[j] -= share * direction[j]
+        gone = drop if drop < k else keep
+        for m in range(len(groups)):
+            if groups[m, term[gone]] == first[gone]:
+                groups[m, term[gone]] = first[keep] if drop < k else -1
+        first[gone] = -1
+    return k
 
 
 @kernel
@@ -40,7 +88,7 @@ def tie(
                     block[a, i] = used * source[i]
             absorb(factor, block, np.int64(height))
         # Row k stands for the value zero, so that dropping is a merge like any other.
-        theta, inverse = np.zeros(k + 1), np.zeros((k + 1, k))
+        theta, inverse = np.zeros(k + 1), np.zeros((k + 2, k))
         solve(factor, k, k, theta)
         for a in range(k):
             for j in range(a, k):
@@ -48,26 +96,14 @@ def tie(
                 for i in range(a, j):
                     value -= inverse[a, i] * factor[i, j]
                 inverse[a, j] = value / (factor[j, j] or 1e-100)
-        cost, keep, drop, least = factor[k, k] ** 2, -1, -1, 0.0
+        cost = factor[k, k] ** 2
         for a in range(k):
             cost += prices[term[a]]
-            for b in range(a + 1, k + 1):
-                if b < k and term[b] != term[a]:
-                    continue
-                variance = 0.0
-                for j in range(a, k):
-                    variance += (inverse[a, j] - inverse[b, j]) ** 2
-                change = (theta[a] - theta[b]) ** 2 / variance - prices[term[a]]
-                if change < least:
-                    keep, drop, least = (a, b, change) if b < k else (b, a, change)
-                for m in range(n_modes):
-                    if b == k and groups[m, term[a]] == first[a]:
-                        values[m, term[a]], errors[m, term[a]] = theta[a], math.sqrt(variance)
         for m in range(n_modes):
-            if drop >= 0 and groups[m, term[drop]] == first[drop]:
-                groups[m, term[drop]] = first[keep] if keep < k else -1
             for j in range(n_terms):
-                if groups[m, j] < 0:
-                    values[m, j] = errors[m, j] = 0.0
-        if drop < 0:
+                values[m, j] = errors[m, j] = 0.0
+            for a in range(k):
+                if groups[m, term[a]] == first[a]:
+                    values[m, term[a]], errors[m, term[a]] = theta[a], math.sqrt(_apart(inverse, a, k))
+        if not _merge(theta, inverse, term, first, prices, groups):
             return cost

@@ -6,13 +6,16 @@ merge, drop and add modes while the description shortens.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.special import xlogy
 
 from switchfit.ode import pieces
 from switchfit.ode.equations import Equations, Structure, select_equations
-from switchfit.ode.paths import SWITCH_PRICE, Path, find_path
+from switchfit.ode.paths import SWITCH_PRICE, Path, expand, find_path
 from switchfit.ode.steps import Steps, Tolerance
 from switchfit_kernels.least_squares import join
 
@@ -21,6 +24,8 @@ _MODE_PRICE = 12.0
 # Briefer visits can be labelled, but a mode that has no other is only a jump in disguise.
 _SHORTEST_DEFINING_VISIT = 7
 _ROUNDS = 6
+_MOST_DROPS, _MOST_GROWN = 4, 8
+_COVER = 0.85
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,18 @@ class Candidate:
     def n_modes(self) -> int:
         return len(self.equations.plain)
 
-    @property
+    @cached_property
     def cost(self) -> float:
         # Smoothing leaves a bias that recurs, so a mode must save a share of the whole.
         price = _MODE_PRICE + (len(self.path.running) / 100 if self.blur else 0)
-        return self.path.cost + self.equations.price + price * self.n_modes
+        return self.path.cost + self.equations.price + price * self.n_modes + self._order_price
+
+    @property
+    def _order_price(self) -> float:
+        """Of naming each next mode: two copies of a mode gain by chance, and lose it here."""
+        modes, n = self.path.segments[:, 2], self.n_modes
+        pairs = np.bincount(modes[:-1] * n + modes[1:], minlength=n * n).reshape(n, n)
+        return 2 * float(xlogy(pairs.sum(1), pairs.sum(1)).sum() - xlogy(pairs, pairs).sum())
 
     @property
     def unexplained(self) -> float:
@@ -80,13 +92,23 @@ class Search:
         cells = {max(round(profile.timescale / share), 1) for share in (8, 24)[: 1 + thorough]}
         for cell in sorted(cells, reverse=True):
             cut = pieces.cut_pieces(self.steps, smooth, cell, free, self.tolerance)
-            if (found := self._propose(cut)) is None:
-                break
+            if (found := self._propose(cut, 0.3 if thorough else _COVER)) is None:
+                continue
             found = self.improve(found) if thorough else found
             best = found if best is None or found.cost < best.cost else best
+        if thorough and not self.clean and not (best and self.fits(best)):
+            one = self.settle(np.column_stack([smooth, np.zeros(len(smooth), np.int64)]), 1)
+            if one.unexplained < 0.3:
+                found = self.improve(one)
+                best = found if best is None or found.cost < best.cost else best
         if best is None:
             raise TooManyModes
         return best
+
+    def fits(self, found: Candidate) -> bool:
+        """Whether the residuals leave no sign of a further mode."""
+        rows = len(found.path.running) / self.steps.profile.cell
+        return bool(found.equations.chi_square.max() < 1.0 + np.sqrt(8 / rows))
 
     def settle(
         self, segments: np.ndarray, rounds: int = _ROUNDS, rival: float = np.inf
@@ -114,7 +136,7 @@ class Search:
 
     def evaluate(self, segments: np.ndarray) -> Candidate:
         """The equations of these segments, and the labelling that they give in turn."""
-        equations = select_equations(*self._factors(segments), self.structure)
+        equations = select_equations(*self._factors(segments), self.structure, self.clean)
         path = find_path(self.steps, equations.scaled, self.tolerance)
         return Candidate(equations, path, self.steps.profile.lifting.blur)
 
@@ -138,16 +160,16 @@ class Search:
         n_modes, inner = segments[:, 2].max() + 1, self.steps.unblurred(segments)
         return self.steps.factors(inner, n_modes, self.structure.free, self.tolerance)
 
-    def _cluster(self, cut: np.ndarray) -> np.ndarray | None:
+    def _cluster(self, cut: np.ndarray, cover: float = _COVER) -> np.ndarray | None:
         """Clustered pieces, or None if no few modes cover most of them."""
         if not len(cut):
             return None
         segments = pieces.cluster_pieces(self.steps, cut, self.structure.free, self.tolerance)
         kept, lengths = segments[:, 2] < self.most_modes, segments[:, 1] - segments[:, 0]
-        return segments[kept] if lengths[kept].sum() > 0.85 * lengths.sum() else None
+        return segments[kept] if lengths[kept].sum() > cover * lengths.sum() else None
 
-    def _propose(self, cut: np.ndarray) -> Candidate | None:
-        segments = self._cluster(cut)
+    def _propose(self, cut: np.ndarray, cover: float = _COVER) -> Candidate | None:
+        segments = self._cluster(cut, cover)
         if segments is None:
             return None
         first = self.settle(segments, 1)
@@ -178,12 +200,7 @@ class Search:
         """The segments with two modes made one, for the pairs that fit together best."""
         segments = pieces.by_size(best.path.segments)
         factors = self._factors(segments)[0]
-        both, scratch, losses = np.empty(factors.shape[2:]), np.empty(factors.shape[2:]), {}
-        for a, b in combinations(range(len(factors)), 2):
-            losses[a, b] = -np.square(factors[[a, b], :, -1, -1]).sum()
-            for first, second in zip(factors[a], factors[b], strict=True):
-                join(first, second, both, scratch)
-                losses[a, b] += both[-1, -1] ** 2
+        losses = {(a, b): _loss(factors[a], factors[b]) for a, b in combinations(range(len(factors)), 2)}
         for a, b in sorted(losses, key=losses.__getitem__)[:count]:
             if losses[a, b] > most:
                 return
@@ -197,8 +214,11 @@ class Search:
         segments, clean = pieces.by_size(best.path.segments), self.clean
         sizes = np.bincount(segments[:, 2], segments[:, 1] - segments[:, 0])
         # On clean data, only a mode with few samples can be a mistake.
-        doubtful = sizes < 32 + 3 * len(self.steps.terms) if clean else sizes < sizes[0]
+        fewest = 32 + 3 * len(self.steps.terms) + _SHORTEST_DEFINING_VISIT * np.bincount(segments[:, 2])
+        doubtful = sizes < (fewest if clean else sizes[0])
         doubtful[0] = False
+        if len(sizes) > _MOST_GROWN and not clean:
+            yield segments[segments[:, 2] < len(sizes) * 2 // 3]
         if doubtful[-1]:
             yield segments[segments[:, 2] != len(sizes) - 1]
         if len(sizes) > 1:
@@ -209,5 +229,33 @@ class Search:
             clustered = self._cluster(self._own_pieces(best))
             if clustered is not None:
                 yield clustered
-        for mode in np.flatnonzero(doubtful[:-1])[::-1]:
+        for mode in np.flatnonzero(doubtful[:-1])[::-1][:_MOST_DROPS]:
             yield segments[segments[:, 2] != mode]
+        if not clean and len(sizes) < _MOST_GROWN and not self.fits(best):
+            yield from self._splits(segments)
+
+    def _splits(self, segments: np.ndarray) -> Iterator[np.ndarray]:
+        """The segments with one mode halved along one variable, for the halves that differ most.
+
+        Fields that agree on their guard leave no kink, and pieces in time miss them.
+        """
+        record, n_modes = self.steps.record, segments[:, 2].max() + 1
+        labels, found = expand(segments, len(record.t)), []
+        for v in np.flatnonzero(self.steps.profile.spread):
+            values = uniform_filter1d(record.z[v], 2 * self.steps.profile.cell + 1)
+            middles = np.array([np.median(values[labels == mode]) for mode in range(n_modes)])
+            halves = pieces.runs_of(np.where(labels < 0, -1, 2 * labels + (values > middles[labels])), record.bounds)
+            factors = self.steps.factors(halves, 2 * n_modes, self.structure.free, self.tolerance)[0]
+            found += [(_loss(factors[2 * m], factors[2 * m + 1]), m, halves) for m in range(n_modes)]
+        for _, mode, halves in sorted(found, key=lambda entry: -entry[0])[:2]:
+            modes = np.where(halves[:, 2] == 2 * mode + 1, n_modes, halves[:, 2] // 2)
+            yield np.column_stack([halves[:, :2], modes])
+
+
+def _loss(first: np.ndarray, second: np.ndarray) -> float:
+    """The chi-square lost by fitting one field to the rows of both factors."""
+    both, scratch, loss = np.empty(first.shape[1:]), np.empty(first.shape[1:]), 0.0
+    for ours, theirs in zip(first, second, strict=True):
+        join(ours, theirs, both, scratch)
+        loss += both[-1, -1] ** 2 - ours[-1, -1] ** 2 - theirs[-1, -1] ** 2
+    return loss

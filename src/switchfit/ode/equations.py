@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from switchfit.ode.basis import Basis
+from switchfit_kernels.least_squares import join
 from switchfit_kernels.ode.subsets import descend
 from switchfit_kernels.ode.ties import tie
 
@@ -50,7 +51,7 @@ class _Choice(NamedTuple):
     partner: np.ndarray
 
 
-def select_equations(factors: np.ndarray, counts: np.ndarray, structure: Structure) -> Equations:
+def select_equations(factors: np.ndarray, counts: np.ndarray, structure: Structure, thorough: bool = True) -> Equations:
     """The cheapest equations found for `factors` (modes, free states, terms + 1, terms + 1)."""
     expansion, prices = structure.basis.expansion, structure.prices
     n_modes, n_terms = len(factors), len(prices)
@@ -59,11 +60,10 @@ def select_equations(factors: np.ndarray, counts: np.ndarray, structure: Structu
     plain = np.tile(structure.fixed, (n_modes, 1, 1))
     errors, price, chi_square = np.zeros(plain.shape), 0.0, np.empty(len(columns))
     for o, state in enumerate(structure.free):
-        starts = (
-            [_jointly(columns[o], prices, np.zeros(n_terms, bool))]
-            if structure.shared[state]
-            else _starts(columns[o], prices)
-        )
+        if structure.shared[state] or _alike(factors[:, o], thorough):
+            starts = [_jointly(columns[o], prices, np.zeros(n_terms, bool))]
+        else:
+            starts = _starts(columns[o], prices, thorough)
         best = np.inf
         for groups in starts:
             values, deviations = np.empty(groups.shape), np.empty(groups.shape)
@@ -76,10 +76,19 @@ def select_equations(factors: np.ndarray, counts: np.ndarray, structure: Structu
     return Equations(plain, np.einsum("kj,mij->mik", expansion, plain), errors, price, chi_square)
 
 
-def _starts(columns: np.ndarray, prices: np.ndarray) -> list[np.ndarray]:
+def _alike(factors: np.ndarray, surely: bool) -> bool:
+    """Whether separate equations would save too little: for one term, or beyond chance."""
+    both, scratch = factors[0].copy(), np.empty(factors.shape[1:])
+    for factor in factors[1:]:
+        join(both, factor, both, scratch)
+    freedom = 0 if surely else (len(factors) - 1) * (len(both) - 1)
+    return bool(both[-1, -1] ** 2 - np.square(factors[:, -1, -1]).sum() < 6 + freedom + np.sqrt(8 * freedom))
+
+
+def _starts(columns: np.ndarray, prices: np.ndarray, thorough: bool) -> list[np.ndarray]:
     """Groupings to tie from: each mode on its own, and a common equation with exceptions."""
     n_modes = len(columns)
-    alone = np.array([_best_subset(mode, prices).active for mode in columns])
+    alone = np.array([_best_subset(mode, prices, thorough or n_modes <= 3).active for mode in columns])
     starts = [np.where(alone, np.arange(n_modes)[:, None], -1)]
     varied = alone.any(0)
     if n_modes > 1 and len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS:

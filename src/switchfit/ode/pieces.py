@@ -86,3 +86,10 @@ def by_size(segments: np.ndarray) -> np.ndarray:
     segments = segments[np.argsort(segments[:, 0], kind="stable")]
     segments[:, 2] = np.argsort(np.argsort(-sizes, kind="stable"))[segments[:, 2]]
     return segments
+
+
+def runs_of(labels: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Segments (start, stop, label) of equal labels within stretches, without negative ones."""
+    edges = np.union1d(bounds, np.flatnonzero(np.diff(labels)) + 1)
+    segments = np.column_stack([edges[:-1], edges[1:], labels[edges[:-1]]])
+    return segments[segments[:, 2] >= 0]
