@@ -139,7 +139,9 @@ def meet(
             # Fields that agree on the guard touch rather than cross, and the time at which
             # they agree is far better determined than the time at which the flows do.
             if turn > 0 and length - turning * turning / bending < 0.01 * bending * step * step:
-                tangent = tangent or (not crossing and earliest <= time - turning / bending <= latest)
+                tangent = tangent or (
+                    not crossing and earliest <= time - turning / bending <= latest
+                )
             move = -turning / bending if tangent else -along / length
             if tangent and abs(move) < 1e-2 * step and overshoot > 5.0 * math.sqrt(bending):
                 # The flows overlap there, so they cross on either side of it.

@@ -19,7 +19,12 @@ def _apart(root: np.ndarray, a: int, b: int) -> float:
 
 @lean_kernel
 def _merge(
-    theta: np.ndarray, root: np.ndarray, term: np.ndarray, first: np.ndarray, prices: np.ndarray, groups: np.ndarray
+    theta: np.ndarray,
+    root: np.ndarray,
+    term: np.ndarray,
+    first: np.ndarray,
+    prices: np.ndarray,
+    groups: np.ndarray,
 ) -> int:
     """Make the best merge again and again, conditioning on each; returns how many were made.
 
@@ -37,7 +42,12 @@ def _merge(
                         keep, drop, least, spread = a, b, change, variance
         if drop < 0 or spread < 1e-12 * widest:
             return made
-        widest, gap, kept, dropped = max(widest, spread), theta[keep] - theta[drop], root[keep], root[drop]
+        widest, gap, kept, dropped = (
+            max(widest, spread),
+            theta[keep] - theta[drop],
+            root[keep],
+            root[drop],
+        )
         direction = root[k + 1]
         for j in range(k):
             direction[j] = kept[j] - dropped[j]
@@ -104,6 +114,9 @@ def tie(
                 values[m, j] = errors[m, j] = 0.0
             for a in range(k):
                 if groups[m, term[a]] == first[a]:
-                    values[m, term[a]], errors[m, term[a]] = theta[a], math.sqrt(_apart(inverse, a, k))
+                    values[m, term[a]], errors[m, term[a]] = (
+                        theta[a],
+                        math.sqrt(_apart(inverse, a, k)),
+                    )
         if not _merge(theta, inverse, term, first, prices, groups):
             return cost

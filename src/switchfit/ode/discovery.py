@@ -126,7 +126,9 @@ class Search:
         assert best is not None
         segments, blur = best.path.segments, best.blur
         lengths, modes = segments[:, 1] - segments[:, 0], segments[:, 2]
-        lasting = np.bincount(modes, lengths * (lengths >= _SHORTEST_DEFINING_VISIT + blur), best.n_modes)
+        lasting = np.bincount(
+            modes, lengths * (lengths >= _SHORTEST_DEFINING_VISIT + blur), best.n_modes
+        )
         defined = lasting > np.bincount(modes, lengths, best.n_modes) * (0.3 if blur else 0.0)
         if defined.any() and not defined.all():
             return self.settle(segments[defined[segments[:, 2]]], min(rounds, 2))
@@ -200,7 +202,9 @@ class Search:
         """The segments with two modes made one, for the pairs that fit together best."""
         segments = pieces.by_size(best.path.segments)
         factors = self._factors(segments)[0]
-        losses = {(a, b): _loss(factors[a], factors[b]) for a, b in combinations(range(len(factors)), 2)}
+        losses = {
+            (a, b): _loss(factors[a], factors[b]) for a, b in combinations(range(len(factors)), 2)
+        }
         for a, b in sorted(losses, key=losses.__getitem__)[:count]:
             if losses[a, b] > most:
                 return
@@ -214,7 +218,9 @@ class Search:
         segments, clean = pieces.by_size(best.path.segments), self.clean
         sizes = np.bincount(segments[:, 2], segments[:, 1] - segments[:, 0])
         # On clean data, only a mode with few samples can be a mistake.
-        fewest = 32 + 3 * len(self.steps.terms) + _SHORTEST_DEFINING_VISIT * np.bincount(segments[:, 2])
+        fewest = (
+            32 + 3 * len(self.steps.terms) + _SHORTEST_DEFINING_VISIT * np.bincount(segments[:, 2])
+        )
         doubtful = sizes < (fewest if clean else sizes[0])
         doubtful[0] = False
         if len(sizes) > _MOST_GROWN and not clean:
@@ -244,9 +250,15 @@ class Search:
         for v in np.flatnonzero(self.steps.profile.spread):
             values = uniform_filter1d(record.z[v], 2 * self.steps.profile.cell + 1)
             middles = np.array([np.median(values[labels == mode]) for mode in range(n_modes)])
-            halves = pieces.runs_of(np.where(labels < 0, -1, 2 * labels + (values > middles[labels])), record.bounds)
-            factors = self.steps.factors(halves, 2 * n_modes, self.structure.free, self.tolerance)[0]
-            found += [(_loss(factors[2 * m], factors[2 * m + 1]), m, halves) for m in range(n_modes)]
+            halves = pieces.runs_of(
+                np.where(labels < 0, -1, 2 * labels + (values > middles[labels])), record.bounds
+            )
+            factors = self.steps.factors(halves, 2 * n_modes, self.structure.free, self.tolerance)[
+                0
+            ]
+            found += [
+                (_loss(factors[2 * m], factors[2 * m + 1]), m, halves) for m in range(n_modes)
+            ]
         for _, mode, halves in sorted(found, key=lambda entry: -entry[0])[:2]:
             modes = np.where(halves[:, 2] == 2 * mode + 1, n_modes, halves[:, 2] // 2)
             yield np.column_stack([halves[:, :2], modes])

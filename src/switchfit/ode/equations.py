@@ -51,7 +51,9 @@ class _Choice(NamedTuple):
     partner: np.ndarray
 
 
-def select_equations(factors: np.ndarray, counts: np.ndarray, structure: Structure, thorough: bool = True) -> Equations:
+def select_equations(
+    factors: np.ndarray, counts: np.ndarray, structure: Structure, thorough: bool = True
+) -> Equations:
     """The cheapest equations found for `factors` (modes, free states, terms + 1, terms + 1)."""
     expansion, prices = structure.basis.expansion, structure.prices
     n_modes, n_terms = len(factors), len(prices)
@@ -82,13 +84,17 @@ def _alike(factors: np.ndarray, surely: bool) -> bool:
     for factor in factors[1:]:
         join(both, factor, both, scratch)
     freedom = 0 if surely else (len(factors) - 1) * (len(both) - 1)
-    return bool(both[-1, -1] ** 2 - np.square(factors[:, -1, -1]).sum() < 6 + freedom + np.sqrt(8 * freedom))
+    return bool(
+        both[-1, -1] ** 2 - np.square(factors[:, -1, -1]).sum() < 6 + freedom + np.sqrt(8 * freedom)
+    )
 
 
 def _starts(columns: np.ndarray, prices: np.ndarray, thorough: bool) -> list[np.ndarray]:
     """Groupings to tie from: each mode on its own, and a common equation with exceptions."""
     n_modes = len(columns)
-    alone = np.array([_best_subset(mode, prices, thorough or n_modes <= 3).active for mode in columns])
+    alone = np.array(
+        [_best_subset(mode, prices, thorough or n_modes <= 3).active for mode in columns]
+    )
     starts = [np.where(alone, np.arange(n_modes)[:, None], -1)]
     varied = alone.any(0)
     if n_modes > 1 and len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS:

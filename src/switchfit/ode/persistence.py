@@ -31,7 +31,9 @@ def variance_inflation(steps: Steps, path: Path, tolerance: Tolerance) -> np.nda
         cell *= 3
 
 
-def overcount(steps: Steps, path: Path, tolerance: Tolerance, chi_square: np.ndarray, states: np.ndarray) -> np.ndarray:
+def overcount(
+    steps: Steps, path: Path, tolerance: Tolerance, chi_square: np.ndarray, states: np.ndarray
+) -> np.ndarray:
     """By how much chi-square overstates the evidence in each of `states`, given its total."""
     profile, clean = steps.profile, tolerance.clean(steps.profile)[states]
     factor = np.where(clean, np.maximum(chi_square / _CLEAN_ROWS, 1), 1.0)
@@ -39,5 +41,7 @@ def overcount(steps: Steps, path: Path, tolerance: Tolerance, chi_square: np.nda
     if clean.all() or not (tolerance.slack.any() or profile.lifting.blur):
         return factor
     rows = np.maximum(np.square(tolerance.slack / profile.pace / _NEGLIGIBLE), _FEWEST_ROWS)[states]
-    inflation = np.maximum(variance_inflation(steps, path, tolerance)[states], smooth * chi_square / rows)
+    inflation = np.maximum(
+        variance_inflation(steps, path, tolerance)[states], smooth * chi_square / rows
+    )
     return np.where(clean, factor, inflation)
