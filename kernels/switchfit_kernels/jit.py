@@ -47,6 +47,11 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, fastmath=_SAFE_FASTMATH, _nrt=False)
 
 
+def inline(function: Function) -> Function:
+    """Paste a small function into the hot loop that calls it."""
+    return _compile(function, fastmath=_SAFE_FASTMATH, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
 def exact_kernel(function: Function) -> Function:
     """Compile a kernel whose floating-point operations happen as written."""
     return _compile(function, fastmath=False)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import inline, kernel, lean_kernel
 
 STAY, LINKED, BROKEN, FOUND, SKIPPED = range(5)
 
@@ -27,6 +27,29 @@ def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
                     source = rows[j, first:]
                     for k in range(len(target)):
                         target[k] += weight * source[k]
+
+
+@inline
+def _mix(
+    residuals: np.ndarray, source: int, target: int, k: int, beside: int, gaps: np.ndarray, variances: np.ndarray, out: np.ndarray
+) -> float:
+    """The chi-square of a switch inside step k, whose `gaps` are those of staying in `source`.
+
+    `out` gets the gaps that remain, and their weights. The step is a blend of the two modes, up
+    to the change in their difference since the step `beside`: all there is where they agree.
+    """
+    along, length, total = 0.0, 1e-300, 0.0
+    for i in range(len(gaps)):
+        change = residuals[target, i, k] - residuals[source, i, k]
+        bend = 0.1 * (change - residuals[target, i, beside] + residuals[source, i, beside])
+        out[0, i], out[1, i] = change, 1.0 / (variances[i] + bend * bend)
+        along += gaps[i] * change * out[1, i]
+        length += change * change * out[1, i]
+    share = min(max(-along / length, 0.0), 1.0)
+    for i in range(len(gaps)):
+        out[0, i] = gaps[i] + share * out[0, i]
+        total += out[0, i] * out[0, i] * out[1, i]
+    return total
 
 
 @kernel
@@ -51,7 +74,7 @@ def best_path(
     switch, jump, unexplained = prices
     moves, leader = np.empty((high - low, n_modes + 1), np.uint8), np.empty(high - low, np.int16)
     costs, offsets, spreads = np.zeros(n_modes), np.zeros((n_modes, n)), np.empty((n_modes, n))
-    reached, spread, kept, own = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    reached, spread, kept, work = np.empty(n), np.empty(n), np.empty(n), np.empty((2, n))
     for m in range(n_modes):
         for i in range(n):
             spreads[m, i] = 1.0
@@ -60,9 +83,9 @@ def best_path(
         lead, leader[k - low] = costs[best], best
         total = lead
         for i in range(n):
-            own[i] = residuals[best, i, k]
-            reached[i], spread[i] = offsets[best, i] + own[i], spreads[best, i] + variances[i, k]
-            kept[i] = 1.0 / (1.0 + spread[i])
+            reached[i] = offsets[best, i] + residuals[best, i, k]
+            spread[i] = 1.0 + spreads[best, i] + variances[i, k]
+            kept[i] = 1.0 / spread[i]
             total += reached[i] * reached[i] * kept[i]
         fresh, restart = lead + jump, BROKEN
         if lost + 0.5 * jump < fresh:
@@ -73,34 +96,29 @@ def best_path(
         lost = min(lost, lead + 0.5 * jump) + unexplained
         following = best
         for m in range(n_modes):
-            cost, move, share = total, STAY, 0.0
+            cost, move = total, STAY
             if m != best:
-                cost, along, length = costs[m], 0.0, 1e-300
+                cost = costs[m]
                 for i in range(n):
-                    value, variance = (
-                        offsets[m, i] + residuals[m, i, k],
-                        spreads[m, i] + variances[i, k],
-                    )
-                    keep, change = 1.0 / (1.0 + variance), residuals[m, i, k] - own[i]
+                    value = offsets[m, i] + residuals[m, i, k]
+                    variance = spreads[m, i] + variances[i, k]
+                    keep = 1.0 / (1.0 + variance)
                     cost += value * value * keep
                     offsets[m, i], spreads[m, i] = value * keep, variance * keep
-                    along += reached[i] * change * kept[i]
-                    length += change * change * kept[i]
                 if lead + switch < cost:
-                    share = min(max(-along / length, 0.0), 1.0)
-                    mixed = lead + switch
-                    for i in range(n):
-                        mixed += (reached[i] + share * (residuals[m, i, k] - own[i])) ** 2 * kept[i]
+                    mixed = lead + switch + _mix(residuals, best, m, k, k + 1 if k == low else k - 1, reached, spread, work)
                     if mixed < cost:
                         cost, move = mixed, LINKED
             if not cost <= fresh:
                 cost, move = fresh, restart
                 for i in range(n):
                     offsets[m, i], spreads[m, i] = 0.0, 1.0
-            elif move == LINKED or m == best:
+            elif move == LINKED:
                 for i in range(n):
-                    offsets[m, i] = (reached[i] + share * (residuals[m, i, k] - own[i])) * kept[i]
-                    spreads[m, i] = spread[i] * kept[i]
+                    offsets[m, i], spreads[m, i] = work[0, i] * work[1, i], 1.0 - work[1, i]
+            elif m == best:
+                for i in range(n):
+                    offsets[m, i], spreads[m, i] = reached[i] * kept[i], 1.0 - kept[i]
             costs[m], moves[k - low, m] = cost, move
             if m == 0 or cost < costs[following]:
                 following = m
@@ -170,7 +188,7 @@ def place_switches(
     """
     n, saved = residuals.shape[1], 0.0
     ahead, behind = np.empty((2 * memory + 1, 2 * n + 1)), np.empty((2 * memory + 1, 2 * n + 1))
-    costs = np.empty(2 * memory + 1)
+    costs, gaps, spread, work = np.empty(2 * memory + 1), np.empty(n), np.empty(n), np.empty((2, n))
     for s in range(1, len(segments)):
         source, target = residuals[segments[s - 1, 2]], residuals[segments[s, 2]]
         left, right = segments[s - 1, 1] - 1, segments[s, 0]
@@ -182,18 +200,11 @@ def place_switches(
             found = left
             for k in range(first, last):
                 before, after = ahead[k - first], behind[last - k - 1]
-                along, length, error = 0.0, 1e-300, 0.0
                 for i in range(n):
-                    weight = 1.0 / (before[n + i] + after[n + i] + variances[i, k])
-                    gap, change = before[i] + source[i, k] - after[i], target[i, k] - source[i, k]
-                    along += gap * change * weight
-                    length += change * change * weight
-                share = min(max(-along / length, 0.0), 1.0)
-                for i in range(n):
-                    gap = (
-                        before[i] + source[i, k] - after[i] + share * (target[i, k] - source[i, k])
-                    )
-                    error += gap * gap / (before[n + i] + after[n + i] + variances[i, k])
+                    gaps[i] = before[i] + source[i, k] - after[i]
+                    spread[i] = before[n + i] + after[n + i] + variances[i, k]
+                beside = k + 1 if k == segments[s - 1, 0] else k - 1
+                error = _mix(residuals, segments[s - 1, 2], segments[s, 2], k, beside, gaps, spread, work)
                 costs[k - first] = before[2 * n] + after[2 * n] + error
             for k in range(first, last):
                 if costs[k - first] < costs[found - first]:

@@ -20,7 +20,10 @@ from switchfit.ode.steps import Steps, Tolerance, first_tolerance
 # The slacks at which to look for more modes, as shares of the best residual so far.
 _TIGHTENINGS = (1 / 2, 1 / 8, 1 / 40, 1 / 400)
 _EXTRA_MODES = 10
-_TWINS = 3e-3
+_TWINS = _ROUGH = 3e-3
+_FEW_UNEXPLAINED = 0.01
+# A smooth error below this share of the derivative is not worth a mode.
+_NEGLIGIBLE = 1e-4
 
 
 class Modes(NamedTuple):
@@ -40,8 +43,9 @@ def find_modes(steps: Steps, structure: Structure, n_modes: int | None) -> Modes
     if best is not None and not search.clean and len(best.path.segments):
         search = replace(search, tolerance=_coupled(search, best), by_count={})
         best = search.improve(search.settle(best.path.segments))
-    if best is not None and _down_to_noise(search, best) and not _has_twins(search, best):
-        return Modes(_with_count(search, best, n_modes), search.tolerance)
+    if best is not None and _down_to_noise(search, best) and not _is_patchwork(search, best):
+        best = _with_count(search, best, n_modes)
+        return _covering(search, best, _ROUGH * steps.profile.pace)
     return _with_slack(search, best, n_modes)
 
 
@@ -96,15 +100,19 @@ def _down_to_noise(search: Search, best: Candidate) -> bool:
     return best.unexplained < 0.05 and best.equations.chi_square.max() < 1.4 + 8 / np.sqrt(rows)
 
 
-def _has_twins(search: Search, best: Candidate) -> bool:
-    """Whether two modes are so alike that they may only be sharing out a smooth error."""
+def _is_patchwork(search: Search, best: Candidate) -> bool:
+    """Whether the modes are so many and brief, or so alike, that they may be sharing out an error."""
     profile, (start, stop, modes) = search.steps.profile, best.path.segments.T
-    middles = best.path.residuals[:, :, (start + stop - 1) // 2]
-    own = middles[modes, :, np.arange(len(modes))].T
-    apart = (np.abs(middles - own) * (search.tolerance.noise / profile.pace)[:, None]).max(1)
-    distances = np.eye(best.n_modes) * profile.step
-    np.maximum.at(distances, modes, apart.T)
-    return bool(distances.min() < _TWINS * profile.step)
+    if search.overfits(best):
+        return True
+    at = (start + stop - 1) // 2
+    speed = np.maximum(np.abs(search.steps.changes[:, at]), profile.step * profile.pace[:, None])
+    middles = best.path.residuals[:, :, at] * search.tolerance.noise[:, None] / speed
+    apart = np.abs(middles - middles[modes, :, np.arange(len(modes))].T).max(1) > _TWINS
+    distinct, lengths = np.zeros((best.n_modes, best.n_modes)), stop - start
+    np.add.at(distinct, modes, (apart * lengths).T)
+    alike = distinct < 0.2 * np.bincount(modes, lengths, best.n_modes)[:, None]
+    return bool(alike.sum() > best.n_modes)
 
 
 def _with_count(search: Search, best: Candidate, n_modes: int | None) -> Candidate:
@@ -128,9 +136,10 @@ def _score(search: Search, found: Candidate) -> float:
     free = search.structure.free
     cells = len(found.path.running) / search.steps.profile.cell
     structure = found.n_modes + 6 * len(found.path.segments) / cells + 50 * found.unexplained
-    return 2 * np.log(residual_level(search, found)[free]).sum() + structure * (
-        0.75 + len(free) / 4
-    )
+    # Leaving samples out must not pass for a small residual.
+    floor = _NEGLIGIBLE**2 + 0.01 * max(found.unexplained - 0.01, 0)
+    squares = np.square(residual_level(search, found) / search.steps.profile.pace) + floor
+    return np.log(squares[free]).sum() + structure * (0.75 + len(free) / 4)
 
 
 def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) -> Modes:
@@ -168,5 +177,19 @@ def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) 
         raise too_few_modes(n_modes, max(k for k in found if k < n_modes))
     _, search, best = found[n_modes] if n_modes else min(found.values(), key=lambda entry: entry[0])
     search.tolerance = _coupled(search, best)
+    widest = np.maximum(search.tolerance.slack, _ROUGH * profile.pace)
     search.tolerance = loosened(search, best)
-    return Modes(search.settle(best.path.segments, 2), search.tolerance)
+    return _covering(search, search.settle(best.path.segments, 2), widest)
+
+
+def _covering(search: Search, best: Candidate, widest: np.ndarray) -> Modes:
+    """The same modes, with more slack if that explains what they leave: smooth errors have long tails."""
+    wider, found = search, best
+    while found.unexplained > _FEW_UNEXPLAINED and (wider.tolerance.slack < widest).any():
+        slack = np.maximum(4 * wider.tolerance.slack, 1e-6 * search.steps.profile.pace)
+        tolerance = replace(wider.tolerance, slack=np.minimum(slack, widest))
+        wider = replace(search, tolerance=tolerance, by_count={})
+        found = wider.evaluate(best.path.segments)
+        if found.unexplained < 0.7 * best.unexplained and len(set(found.path.segments[:, 2])) == best.n_modes:
+            search, best = wider, found
+    return Modes(best, search.tolerance)

@@ -35,6 +35,7 @@ class Candidate:
     equations: Equations
     path: Path
     blur: int  # see Lifting.blur
+    handicap: float  # see Steps.handicap
 
     @property
     def n_modes(self) -> int:
@@ -42,9 +43,11 @@ class Candidate:
 
     @cached_property
     def cost(self) -> float:
-        # Smoothing leaves a bias that recurs, so a mode must save a share of the whole.
-        price = _MODE_PRICE + (len(self.path.running) / 100 if self.blur else 0)
-        return self.path.cost + self.equations.price + price * self.n_modes + self._order_price
+        # A mode's chance gains grow with the record, and faster where smoothing leaves a bias.
+        size = len(self.path.running)
+        price = _MODE_PRICE + 0.7 * size**0.5 + (size / 100 if self.blur else 0)
+        described = self.equations.price + price * self.n_modes + self._order_price
+        return self.path.cost - self.handicap + described
 
     @property
     def _order_price(self) -> float:
@@ -98,12 +101,17 @@ class Search:
             best = found if best is None or found.cost < best.cost else best
         if thorough and not self.clean and not (best and self.fits(best)):
             one = self.settle(np.column_stack([smooth, np.zeros(len(smooth), np.int64)]), 1)
-            if one.unexplained < 0.3:
+            if one.unexplained < 0.3 and one.equations.chi_square.max() < 20:
                 found = self.improve(one)
                 best = found if best is None or found.cost < best.cost else best
         if best is None:
             raise TooManyModes
         return best
+
+    def overfits(self, found: Candidate) -> bool:
+        """Whether the modes are so many, and their visits so brief, that they would fit anything."""
+        brief = len(found.path.segments) * self.steps.profile.cell > 0.3 * len(found.path.running)
+        return found.n_modes > 4 and brief and not self.clean
 
     def fits(self, found: Candidate) -> bool:
         """Whether the residuals leave no sign of a further mode."""
@@ -140,11 +148,14 @@ class Search:
         """The equations of these segments, and the labelling that they give in turn."""
         equations = select_equations(*self._factors(segments), self.structure, self.clean)
         path = find_path(self.steps, equations.scaled, self.tolerance)
-        return Candidate(equations, path, self.steps.profile.lifting.blur)
+        handicap = 0.0 if self.clean else self.steps.handicap(self.tolerance, equations.scaled, path.labels())
+        return Candidate(equations, path, self.steps.profile.lifting.blur, handicap)
 
     def improve(self, best: Candidate) -> Candidate:
         """Take the first move that helps, until none does."""
         for _ in range(4 * MAX_MODES):
+            
+
             for segments in self._moves(best):
                 found = self.settle(segments, rival=best.cost)
                 if found.cost < best.cost - 2:
@@ -176,7 +187,14 @@ class Search:
             return None
         first = self.settle(segments, 1)
         quiet = first.unexplained < 0.002 and self.clean
-        return first if quiet or not len(first.path.segments) else self.settle(first.path.segments)
+        if quiet or not len(first.path.segments):
+            return first
+        if first.n_modes <= _MOST_GROWN:
+            return self.settle(first.path.segments)
+        # If so many modes leave this much, the tolerance is at fault, and no move mends that.
+        found = self.settle(first.path.segments, 2)
+        poor = found.unexplained > 0.03 or found.equations.chi_square.max() > 1.6
+        return None if found.n_modes > _MOST_GROWN and (poor or self.overfits(found)) else found
 
     def _own_pieces(self, best: Candidate) -> np.ndarray:
         """The segments, clear of their uncertain ends, and what they leave unexplained."""

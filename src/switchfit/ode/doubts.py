@@ -7,6 +7,9 @@ import numpy as np
 
 from switchfit.errors import InputError
 from switchfit.ode import pieces
+from switchfit.ode.basis import Basis
+from switchfit.ode.boundary.evidence import signatures
+from switchfit.ode.boundary.tree import descend
 from switchfit.ode.discovery import Search
 from switchfit.ode.identify import Study
 from switchfit.ode.labelling import Labelling
@@ -46,6 +49,28 @@ def doubts(study: Study, settings: Settings, labelling: Labelling) -> Iterator[s
             f"no mode explains {labelling.unexplained:.0%} of the samples (labelled -1); sample "
             f"faster if visits are brief, raise `degree`, {remedy}"
         )
+
+
+def contradicted(study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarray) -> bool:
+    """Whether the guards' modes fit worse than the labels, which near rest may be a toss-up."""
+    record, cell = study.steps.record, 2 * study.steps.profile.cell
+    given = descend(tree, signatures(basis.plain, guards, record.z))
+    labels = study.path.labels()
+    agreed = np.where(labels < 0, -1, labels * len(study.equations.plain) + given)
+    segments = pieces.runs_of(agreed, record.bounds)
+    ours, theirs = (
+        study.path.misfit(cell, np.column_stack([segments[:, :2], modes]))[0].sum(0)
+        for modes in np.divmod(segments[:, 2], len(study.equations.plain))
+    )
+    return bool((theirs > 1.5 * ours).any())
+
+
+def plain_jumps(study: Study) -> int:
+    """How many jumps of the state are too large to be a brief lapse of the equations."""
+    switches, profile = study.located[0], study.steps.profile
+    n, span = len(profile.pace), profile.step * profile.lifting.blur / 4
+    sizes = np.abs(switches.after - switches.before)[switches.jump, :n]
+    return int((sizes > span * profile.pace).any(1).sum())
 
 
 def _higher_degree_helps(study: Study, settings: Settings) -> bool:

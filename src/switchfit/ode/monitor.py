@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from switchfit.data.trajectories import Trajectories, as_trajectories
+from switchfit.data.trajectories import recordings_for
 from switchfit.errors import InputError
 from switchfit.models.continuous import ContinuousModel
 from switchfit.models.terms import Terms
@@ -48,7 +48,7 @@ def label(
         raise InputError(
             f"label takes a SwitchedSystem or a HybridAutomaton, not {type(model).__name__}"
         )
-    data = _matching(model, X, t, u)
+    data = recordings_for(model, X, t, u)
     width = 2 * len(model.terms) + len(model.states) * (model.n_modes + 4)
     measured = first_sample(data.runs, width)[1]
     profile = measure(measured, model.orders, model.held, jumps=not hasattr(model, "tree"))
@@ -58,21 +58,6 @@ def label(
     tolerance = _tolerance(make_steps(measured, profile, terms, 2), coefficients)
     surveyor = Surveyor(profile, terms, 2, coefficients, tolerance, np.empty(0, np.int64))
     return make_labelling(data, surveyor.survey(data.runs, n_jobs, client), profile, tolerance)
-
-
-def _matching(model: ContinuousModel, X: Any, t: Any, u: Any) -> Trajectories:
-    """The data with the model's columns in the model's order."""
-    data = as_trajectories(X, t, u)
-    names = set(data.states)
-    if not isinstance(X, Trajectories) and names >= set(model.measured):
-        inputs = (
-            list(model.inputs) if u is None and model.inputs and names >= set(model.inputs) else u
-        )
-        data = as_trajectories(X, t, inputs, states=model.measured)
-    for ours, theirs in ((model.measured, data.states), (model.inputs, data.inputs)):
-        if len(ours) != len(theirs) or (ours != theirs and set(ours) == set(theirs)):
-            raise InputError(f"the model takes the columns {ours}, in this order, but got {theirs}")
-    return data
 
 
 def _tolerance(steps: Steps, coefficients: np.ndarray) -> Tolerance:

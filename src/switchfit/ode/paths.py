@@ -59,8 +59,7 @@ def expand(segments: np.ndarray, size: int) -> np.ndarray:
 
 def filter_memory(profile: Profile, tolerance: Tolerance) -> int:
     """The steps after which the slowest state's filter has all but forgotten a sample."""
-    h = profile.step
-    least = (tolerance.drift(profile)[:, 1:] * [h * h, h]).sum(1).min()
+    least = tolerance.usual_drift(profile).min()
     return int(min(8 + 3 / np.sqrt(least), 8 + 3 * profile.timescale, LONGEST_MEMORY))
 
 

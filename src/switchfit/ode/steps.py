@@ -1,6 +1,7 @@
 """Turn a record into one row a step: the change of state beside the integral of each term."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -46,12 +47,18 @@ class Tolerance:
         weights = [np.square(profile.scale), np.square(self.coupling), slack * profile.step]
         return np.ascontiguousarray((weights / np.square(self.noise)).T)
 
+    def usual_drift(self, profile: Profile) -> np.ndarray:
+        """What a usual step adds to the variance of each state, in units of its noise variance."""
+        return self.drift(profile)[:, 1:] @ [profile.step**2, profile.step]
+
 
 def first_tolerance(profile: Profile) -> Tolerance:
     """Before any model: each variable is taken to move each derivative by its usual size."""
     n = len(profile.scale)
     shares = np.minimum(profile.lasting_noise * profile.weight, 0.1)
-    return Tolerance(profile.lasting_noise[:n], profile.pace * np.linalg.norm(shares), np.zeros(n))
+    # A state that is measured far better than the rest has only this allowance, so it is generous.
+    reach = np.linalg.norm(shares) * np.where(shares[:n] < 0.2 * shares.max(), 4.0, 1.0)
+    return Tolerance(profile.lasting_noise[:n], profile.pace * reach, np.zeros(n))
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,11 @@ class Steps:
     @property
     def record(self) -> Record:
         return self.excerpt.record
+
+    @property
+    def changes(self) -> np.ndarray:
+        """How far each state moves in each step."""
+        return self.rows[len(self.terms) : -SOURCES]
 
     def residuals(self, coefficients: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Measured minus predicted change, (modes, states, steps), in units of `noise`."""
@@ -102,22 +114,42 @@ class Steps:
         margin = np.minimum(blur // 2, (segments[:, 1] - segments[:, 0]) * 3 // 8)
         return segments + margin[:, None] * np.array([1, -1, 0])
 
-    def coupled(
-        self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray
-    ) -> Tolerance:
-        """`tolerance` with the coupling that this model's own Jacobian gives."""
-        known = np.flatnonzero(labels >= 0)
-        at, (width, _) = known[probes(len(known), 128)], self.record.z.shape
-        nudges = np.diag(1e-6 * self.profile.spread)
-        points = self.record.z[:, None, at] + np.hstack([np.zeros((width, 1)), nudges])[:, :, None]
-        values = self.terms.evaluate(np.ascontiguousarray(points.reshape(width, -1)))
+    @cached_property
+    def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some samples, and how far each variable's noise moves each term there."""
+        at, width, profile = probes(len(self.kinked), 256), len(self.record.z), self.profile
+        nudges = np.hstack([np.zeros((width, 1)), np.diag(1e-6 * profile.spread)])
+        points = (self.record.z[:, None, at] + nudges[:, :, None]).reshape(width, -1)
+        values = self.terms.evaluate(np.ascontiguousarray(points))
         values = values.reshape(len(self.terms), width + 1, -1)
-        slopes = np.einsum("kij,jvk->ivk", coefficients[labels[at]], values[:, 1:] - values[:, :1])
-        noise = np.concatenate(
-            [tolerance.noise, self.profile.lasting_noise[len(tolerance.noise) :]]
-        )
-        reach = np.square(slopes * (1e6 * noise * self.profile.weight)[:, None]).sum(1)
-        return replace(tolerance, coupling=np.sqrt(np.nan_to_num(reach).sum(1) / max(len(at), 1)))
+        shares = 1e6 * profile.lasting_noise * profile.weight
+        return at, np.nan_to_num((values[:, 1:] - values[:, :1]) * shares[:, None]).transpose(2, 0, 1)
+
+    def reach(self, coefficients: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At some samples: the mode, and the variance that noise gives each derivative there."""
+        at, slopes = self._slopes
+        modes = labels[at]
+        variances = np.square(coefficients[modes] @ slopes).sum(2)
+        return modes, np.where(modes[:, None] < 0, 0.0, variances)
+
+    def coupled(self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray) -> Tolerance:
+        """`tolerance` with the coupling that this model's Jacobian gives in its stiffest mode."""
+        modes, variances = self.reach(coefficients, labels)
+        means = [variances[modes == mode].mean(0) for mode in np.unique(modes) if (modes == mode).sum() > 3]
+        return replace(tolerance, coupling=np.sqrt(np.max(means, axis=0))) if means else tolerance
+
+    def handicap(self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray) -> float:
+        """The chi-square that a right model is expected to pay for its Jacobian.
+
+        Left in the cost, it would make a field that ignores the state a mode of its own wherever
+        the plant rests.
+        """
+        h = self.profile.step
+        allowed = tolerance.usual_drift(self.profile)
+        actual = self.reach(coefficients, labels)[1] * np.square(h / tolerance.noise)
+        spread = (allowed + np.sqrt(allowed * (allowed + 4))) / 2
+        paid = np.minimum(actual, 2 * allowed).mean(0) * (1 + spread) / (spread * (2 + spread))
+        return float(paid.sum()) * len(labels)
 
 
 def make_steps(measured: Excerpt, profile: Profile, terms: Terms, degree: int) -> Steps:
@@ -145,6 +177,5 @@ def make_steps(measured: Excerpt, profile: Profile, terms: Terms, degree: int) -
         errors += (doubt / np.square(profile.scale[-len(doubt) :, None])).max(0)
     even_step = record.step if record.even else 0.0
     integrate_terms(*terms.table, z, arriving, t, even_step, rules, rows[: len(terms)])
-    changes = rows[len(terms) : -SOURCES]
-    describe_steps(z, t, profile.centre, weight, degree - 1, changes, leverage, durations)
+    describe_steps(z, t, profile.centre, weight, degree - 1, steps.changes, leverage, durations)
     return steps

@@ -47,7 +47,7 @@ def locate_switches(
     starts = np.ascontiguousarray(record.z.T[anchors])
     starts[:, :, :n] -= path.ends[at, :, 0] * tolerance.noise
     carried = 2 + profile.lifting.blur
-    variances = path.ends[at, :, 1] + tolerance.fine.drift(profile) @ [0, h * h, h] * carried
+    variances = path.ends[at, :, 1] + tolerance.fine.usual_drift(profile) * carried
     deviations = np.sqrt(variances.sum(1)) * tolerance.noise
     field, samples = (*steps.terms.table, coefficients), (record.z, t, profile.held)
     points, rates, results = starts.copy(), np.zeros(starts.shape), np.empty((len(at), 2))
