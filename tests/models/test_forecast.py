@@ -100,3 +100,19 @@ def test_one_sample_is_enough_at_first_order():
 def test_bad_histories(history, message):
     with pytest.raises(sf.InputError, match=message):
         BALL.forecast(history, T)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fitted_models_own_error_is_no_sign_of_a_timer(seed):
+    data = sf.datasets.random_automaton(30)
+    truth = replace(data.model, noise=(4e-4,))
+    errors = np.random.default_rng(seed).normal(1, 1e-4, truth.coefficients.shape)
+    model = replace(truth, coefficients=truth.coefficients * errors)
+    for run, switches in zip(data.train, data.switch_times, strict=True):
+        t = np.arange(len(run)) * data.step
+        for length in (10, 30):
+            made = model.forecast(run[:length], t)
+            assert_allclose(made.switch_times[0], switches[0], atol=data.step)
+        seen = int(switches[0] / data.step) + 3
+        made = model.forecast(run[seen - 10 : seen], t[seen - 10 :])
+        assert_allclose(made.switch_times[:2], switches[:2], atol=data.step)

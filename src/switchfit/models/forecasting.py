@@ -17,6 +17,10 @@ _EXACT = 1e-12
 # A window whose misfit is within this many noise levels needs no shorter one.
 _CONSISTENT = 2.5
 _MAX_ITERATIONS = 12
+# The chi-square that a timer must gain: free to run out anywhere, it would fit any last sample.
+_TIMER_PRICE = 4.0
+# A fitted model's own error, as a share of its noise. A cleaner history shows nothing smaller.
+_MODEL_ERROR = 0.1
 
 
 class Modes(NamedTuple):
@@ -65,6 +69,7 @@ class _Window:
         history: np.ndarray,
         first: int,
         noise: np.ndarray,
+        model_error: np.ndarray,
         orders: Sequence[int],
         modes: Modes,
     ) -> None:
@@ -78,6 +83,7 @@ class _Window:
         self._nudges = [1e-8 * size[c] / self._length**level for c, level in self._layout]
         self.freedom = max(int(self._known.sum()) - len(self._layout), 1)
         self._exact = float((self._known * (_EXACT * size / noise) ** 2).sum())
+        self._floor = self._exact + float((self._known * (model_error / noise) ** 2).sum())
 
     def _guess(self, extra_degree: int, count: int) -> np.ndarray:
         """The state from polynomials through the first samples: `count`, or as few as it takes."""
@@ -129,14 +135,15 @@ class _Window:
         """Lower is likelier: a switch must earn its place, above all one at the very start."""
         switches = fit.run.switches - self._simulator.times.elapsed[self.first]
         surprises = len(switches) + 2 * int((switches[:1] < 1e-9 * self._length).sum())
-        return self.freedom * math.log(fit.cost + self._exact + 1e-300) + 2 * min(surprises, 3)
+        return self.freedom * math.log(fit.cost + self._floor + 1e-300) + 2 * min(surprises, 3)
 
     def best(self, dwells: dict[int, float]) -> _Fit:
         """The likeliest fit. Where the samples do not tell, a mode has lasted as in `dwells`."""
         guesses, fits = [self._guess(0, 0), self._guess(2, 0), self._guess(1, 12)], []
         for mode in range(self._modes.number):
             tries = [self._try(Start(x, mode, dwells.get(mode, 0.0))) for x in guesses]
-            fits.append(fit := self._refine(min(tries, key=self._score), False))
+            fit = self._refine(min(tries, key=self._score), False)
+            fits.append((self._score(fit), fit))
             moments = self._t[:: -(-len(self._t) // 32)]
             timed = [
                 self._try(Start(x, mode, timer - moment))
@@ -145,8 +152,9 @@ class _Window:
                 for x in (guesses[0], fit.start.x)
             ]
             if timed:
-                fits.append(self._refine(min(timed, key=self._score), True))
-        return min(fits, key=self._score)
+                fit = self._refine(min(timed, key=self._score), True)
+                fits.append((self._score(fit) + _TIMER_PRICE, fit))
+        return min(fits, key=lambda scored: scored[0])[1]
 
 
 def _dwell_at(fit: _Fit, t: np.ndarray, first: int, sample: int) -> dict[int, float]:
@@ -184,10 +192,11 @@ def forecast(
             "NaN, as many as each column's order"
         )
     levels = _noise_levels(history[first:], noise)
+    model_error = _MODEL_ERROR * np.array(0.0 if noise is None else noise)
     dwells: dict[int, float] = {}
     found: list[tuple[float, int, _Fit]] = []
     while True:
-        window = _Window(simulator, history, first, levels, orders, modes)
+        window = _Window(simulator, history, first, levels, model_error, orders, modes)
         with np.errstate(over="ignore", invalid="ignore"):
             fit = window.best(dwells)
         found.append((math.sqrt(fit.cost / window.freedom), first, fit))
