@@ -64,3 +64,15 @@ def test_any_text_gives_a_model_or_an_input_error(start, rest, read):
 def test_mistakes_are_named(text, message):
     with pytest.raises(sf.InputError, match=message):
         switched(text)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["<", "<=", ">", ">="]), st.integers(-2, 2)), min_size=1))
+def test_a_region_prints_only_its_tightest_bounds(bounds):
+    region = " and ".join(f"x {sign} {value}" for sign, value in bounds)
+    model = sf.SwitchedSystem.from_equations(
+        f"mode 0 when {region}: x' = 1\nmode 1 otherwise: x' = 2"
+    )
+    assert all(len(clause) <= 2 for clauses in model.regions() for clause in clauses)
+    x = np.arange(-3, 3, 0.5)[:, None]
+    printed = sf.SwitchedSystem.from_equations(str(model))
+    assert printed.predict_mode(x).tolist() == model.predict_mode(x).tolist()

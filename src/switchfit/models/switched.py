@@ -15,7 +15,7 @@ from switchfit.models.expressions import Sum
 from switchfit.models.notation import Notation, as_sum
 from switchfit.models.programs import Compiled, compile_model
 from switchfit.models.term_tables import TermTable
-from switchfit.models.terms import Terms
+from switchfit.models.terms import ONE, Terms
 from switchfit.models.trees import checked_tree, leaf_paths, top_down
 from switchfit.models.writing import switched_fields
 
@@ -113,7 +113,7 @@ class SwitchedSystem(ContinuousModel):
         guards = [as_sum(self.guard_terms, row) for row in self.guards]
         regions: list[list[list[tuple[Sum, bool]]]] = [[] for _ in range(self.n_modes)]
         for mode, path in leaf_paths(self.tree):
-            regions[mode].append([(guards[guard], holds) for guard, holds in path])
+            regions[mode].append(_tightest([(guards[guard], holds) for guard, holds in path]))
         return regions
 
     def _headings(self, notation: Notation) -> list[str]:
@@ -147,3 +147,13 @@ class SwitchedSystem(ContinuousModel):
         tree: Any = [(n["guard"], child(n["then"]), child(n["else"])) for n in content["tree"]]
         guards = table.decode(content["guards"])
         return cls(**common, guard_terms=table.terms, guards=guards, tree=tree)
+
+
+def _tightest(conditions: list[tuple[Sum, bool]]) -> list[tuple[Sum, bool]]:
+    """Without the bounds that a parallel one implies, such as x >= 0 beside x >= 1."""
+    parallel: dict[frozenset[Any], list[tuple[float, bool, int]]] = {}
+    for index, (guard, holds) in enumerate(conditions):
+        sign = 1 if holds else -1
+        direction = frozenset((term, sign * c) for term, c in guard.items() if term != ONE)
+        parallel.setdefault(direction, []).append((sign * guard.get(ONE, 0.0), holds, index))
+    return [conditions[index] for index in sorted(min(each)[2] for each in parallel.values())]
