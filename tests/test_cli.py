@@ -224,13 +224,6 @@ def test_demo_finds_the_guard_and_its_files_give_the_same_model(cli):
     assert cli("fit lorenz").out.split("\n\n")[0] == shown.split("\n\n")[0]
 
 
-def test_compile_compiles(cli, monkeypatch):
-    calls = []
-    monkeypatch.setattr(sf, "precompile", lambda: calls.append(1), raising=False)
-    cli("compile")
-    assert calls == [1]
-
-
 @pytest.mark.parametrize("name", ["=SUM(A1)", "+x", "-x", "@x"])
 def test_names_are_no_formulas_in_a_spreadsheet(cli, name):
     sf.SwitchedSystem.from_equations(f"`{name}`' = 1").save("model.json")

@@ -1,52 +1,21 @@
 """Readable models of switching systems, identified from recorded trajectories."""
 
-from switchfit import datasets, metrics, plot, stencils
-from switchfit.data.reading import read
-from switchfit.data.run import Trajectories
-from switchfit.errors import FitWarning, InputError
-from switchfit.metrics import d_avg, relative_difference
-from switchfit.models.arx import ARXModel
-from switchfit.models.automaton import HybridAutomaton, Transition
-from switchfit.models.linear import FlaggedModel, GuardedModel
-from switchfit.models.simulation import Trajectory
-from switchfit.models.storage import load
-from switchfit.models.switched import SwitchedSystem
-from switchfit.ode.estimators import HybridODE, SwitchedODE
-from switchfit.ode.labelling import Labelling
-from switchfit.ode.monitor import label
-from switchfit.ode.report import FitReport
-from switchfit.regression.arx import SwitchedARX
-from switchfit.regression.checker import check_proof
-from switchfit.regression.estimators import FlaggedRegressor, GuardedRegressor
-from switchfit.regression.proof import Proof
+from contextlib import nullcontext
+from threading import RLock
+from typing import Any
 
-__all__ = [
-    "ARXModel",
-    "FitReport",
-    "FitWarning",
-    "FlaggedModel",
-    "FlaggedRegressor",
-    "GuardedModel",
-    "GuardedRegressor",
-    "HybridAutomaton",
-    "HybridODE",
-    "InputError",
-    "Labelling",
-    "Proof",
-    "SwitchedARX",
-    "SwitchedODE",
-    "SwitchedSystem",
-    "Trajectories",
-    "Trajectory",
-    "Transition",
-    "check_proof",
-    "d_avg",
-    "datasets",
-    "label",
-    "load",
-    "metrics",
-    "plot",
-    "read",
-    "relative_difference",
-    "stencils",
-]
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# __init__.pyi lists the public names. Each is imported at its first use.
+_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# Threads that import SciPy or scikit-learn at the same time can see them half initialised.
+_importing = RLock()
+
+
+def __getattr__(name: str) -> Any:
+    # Our own modules ask for `stencils` while Python holds their locks, so it must not wait.
+    with _importing if name in __all__ and name != "stencils" else nullcontext():
+        globals()[name] = value = _import(name)
+    return value

@@ -4,11 +4,11 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+import switchfit as sf
 from switchfit.cli import fitting, models, pictures, recordings
 from switchfit.cli.output import FAILED, MISUSED, say
 from switchfit.errors import FitWarning, InputError
@@ -43,7 +43,7 @@ def overview(
       130  interrupted
     """
     if show_version:
-        print(f"switchfit {version('switchfit')}")
+        print(f"switchfit {sf.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())

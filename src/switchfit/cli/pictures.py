@@ -10,9 +10,14 @@ import switchfit as sf
 from switchfit.cli import options
 from switchfit.cli.output import check_output
 from switchfit.files import replacing
-from switchfit.plot import canvas
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def _pyplot() -> Any:
+    from switchfit.plot.canvas import pyplot  # it imports Numba, which --help should not wait for
+
+    return pyplot()
 
 
 def check_picture(path: Path, inputs: list[Path]) -> None:
@@ -22,7 +27,7 @@ def check_picture(path: Path, inputs: list[Path]) -> None:
             f"end its name in one of {', '.join(_SUFFIXES)}", param_hint="the picture"
         )
     check_output(path, inputs)
-    canvas.pyplot().switch_backend("agg")
+    _pyplot().switch_backend("agg")
 
 
 def save_picture(axes: Any, path: Path) -> None:
@@ -32,7 +37,7 @@ def save_picture(axes: Any, path: Path) -> None:
         with replacing(path) as scratch:
             figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=150)
     finally:
-        canvas.pyplot().close(figure)
+        _pyplot().close(figure)
 
 
 def plot(

@@ -6,23 +6,28 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import switchfit
 from switchfit.errors import InputError
 from switchfit.files import PathLike, write_text
 
 FORMAT = "switchfit"
 VERSION = 1
 MAX_BYTES = 1 << 30
+# The public class of each kind, by name, so that only the one that a file needs is imported.
+KINDS = {
+    "switched system": "SwitchedSystem",
+    "hybrid automaton": "HybridAutomaton",
+    "flagged": "FlaggedModel",
+    "guarded": "GuardedModel",
+    "arx": "ARXModel",
+    "proof": "Proof",
+}
 
 
 class Stored(ABC):
-    """Something that saves as JSON. Defining a subclass with a `kind` lets `load` read it."""
+    """Something that saves as JSON. `load` reads the kinds that `KINDS` lists."""
 
     kind: ClassVar[str]
-    _kinds: ClassVar[dict[str, type["Stored"]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            Stored._kinds[cls.kind] = cls
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -66,13 +71,14 @@ def load(path: PathLike) -> Any:
     version, kind = document.pop("version", None), str(document.pop("kind", None))
     if not isinstance(version, int | float):
         raise InputError(f'{path} is damaged: "version" must be a number, not {version!r}')
-    if version != VERSION or kind not in Stored._kinds:
+    if version != VERSION or kind not in KINDS:
         raise InputError(
             f"{path} holds a {kind!r} in format version {version!r}, which this switchfit "
             f"(format version {VERSION}) cannot read; upgrade switchfit"
         )
+    stored = getattr(switchfit, KINDS[kind])
     try:
-        return Stored._kinds[kind].from_dict(document)
+        return stored.from_dict(document)
     except KeyError as error:
         raise InputError(f"{path} is damaged: the entry {error} is missing") from None
     except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:

@@ -1,0 +1,54 @@
+from . import datasets, metrics, plot, stencils
+from .compilation import precompile
+from .data.reading import read
+from .data.run import Trajectories
+from .errors import FitWarning, InputError
+from .metrics import d_avg, relative_difference
+from .models.arx import ARXModel
+from .models.automaton import HybridAutomaton, Transition
+from .models.linear import FlaggedModel, GuardedModel
+from .models.simulation import Trajectory
+from .models.storage import load
+from .models.switched import SwitchedSystem
+from .ode.estimators import HybridODE, SwitchedODE
+from .ode.labelling import Labelling
+from .ode.monitor import label
+from .ode.report import FitReport
+from .regression.arx import SwitchedARX
+from .regression.checker import check_proof
+from .regression.estimators import FlaggedRegressor, GuardedRegressor
+from .regression.proof import Proof
+
+__version__: str
+
+__all__ = [
+    "ARXModel",
+    "FitReport",
+    "FitWarning",
+    "FlaggedModel",
+    "FlaggedRegressor",
+    "GuardedModel",
+    "GuardedRegressor",
+    "HybridAutomaton",
+    "HybridODE",
+    "InputError",
+    "Labelling",
+    "Proof",
+    "SwitchedARX",
+    "SwitchedODE",
+    "SwitchedSystem",
+    "Trajectories",
+    "Trajectory",
+    "Transition",
+    "check_proof",
+    "d_avg",
+    "datasets",
+    "label",
+    "load",
+    "metrics",
+    "plot",
+    "precompile",
+    "read",
+    "relative_difference",
+    "stencils",
+]
