@@ -24,6 +24,7 @@ def _merge(
     term: np.ndarray,
     first: np.ndarray,
     prices: np.ndarray,
+    surcharge: float,
     groups: np.ndarray,
 ) -> int:
     """Make the best merge again and again, conditioning on each; returns how many were made.
@@ -37,7 +38,8 @@ def _merge(
             for b in range(a + 1, k + 1):
                 if first[a] >= 0 and (b == k or (term[b] == term[a] and first[b] >= 0)):
                     variance = _apart(root, a, b)
-                    change = (theta[a] - theta[b]) ** 2 / variance - prices[term[a]]
+                    price = prices[term[a]] * (surcharge if b < k else 1.0)
+                    change = (theta[a] - theta[b]) ** 2 / variance - price
                     if change < least:
                         keep, drop, least, spread = a, b, change, variance
         if drop < 0 or spread < 1e-12 * widest:
@@ -70,6 +72,7 @@ def _merge(
 def tie(
     columns: np.ndarray,
     prices: np.ndarray,
+    surcharge: float,
     groups: np.ndarray,
     values: np.ndarray,
     errors: np.ndarray,
@@ -79,6 +82,7 @@ def tie(
     `columns` is (modes, terms + 1, rows) with the target last. ``groups[m, j]`` is the first mode
     whose coefficient of term j mode m shares, or -1 for zero. `values` and `errors` get the
     coefficients and their standard errors, and the squared error plus the prices is returned.
+    Two modes share a coefficient unless that costs `surcharge` times its price.
     """
     n_modes, n_terms, height = groups.shape[0], groups.shape[1], columns.shape[2]
     term, first = np.empty(groups.size, np.int64), np.empty(groups.size, np.int64)
@@ -118,5 +122,5 @@ def tie(
                         theta[a],
                         math.sqrt(_apart(inverse, a, k)),
                     )
-        if not _merge(theta, inverse, term, first, prices, groups):
+        if not _merge(theta, inverse, term, first, prices, surcharge, groups):
             return cost

@@ -52,9 +52,12 @@ class _Choice(NamedTuple):
 
 
 def select_equations(
-    factors: np.ndarray, counts: np.ndarray, structure: Structure, thorough: bool = True
+    factors: np.ndarray, counts: np.ndarray, structure: Structure, thorough: bool = True, surcharges: np.ndarray | None = None
 ) -> Equations:
-    """The cheapest equations found for `factors` (modes, free states, terms + 1, terms + 1)."""
+    """The cheapest equations found for `factors` (modes, free states, terms + 1, terms + 1).
+
+    `surcharges` multiply, for each free state, the price of a coefficient that differs by mode.
+    """
     expansion, prices = structure.basis.expansion, structure.prices
     n_modes, n_terms = len(factors), len(prices)
     columns = np.ascontiguousarray(factors.transpose(1, 0, 3, 2))
@@ -66,10 +69,10 @@ def select_equations(
             starts = [_jointly(columns[o], prices, np.zeros(n_terms, bool))]
         else:
             starts = _starts(columns[o], prices, thorough)
-        best = np.inf
+        best, surcharge = np.inf, 1.0 if surcharges is None else surcharges[o]
         for groups in starts:
             values, deviations = np.empty(groups.shape), np.empty(groups.shape)
-            if (cost := tie(columns[o], prices, groups, values, deviations)) < best:
+            if (cost := tie(columns[o], prices, surcharge, groups, values, deviations)) < best:
                 best, plain[:, state], errors[:, state] = cost, values, deviations
                 distinct = groups == np.arange(n_modes)[:, None]
                 paid = float((distinct * prices).sum())

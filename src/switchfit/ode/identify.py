@@ -14,7 +14,7 @@ from switchfit.ode import signals
 from switchfit.ode.calibration import Modes
 from switchfit.ode.equations import Equations, Structure, select_equations
 from switchfit.ode.paths import Path, expand, find_path
-from switchfit.ode.persistence import overcount
+from switchfit.ode.persistence import discounts
 from switchfit.ode.profile import Profile, measure
 from switchfit.ode.record import Labelled, Switches
 from switchfit.ode.sampling import Sample, first_sample
@@ -74,9 +74,12 @@ class Study:
     def refit(self, summary: Summary) -> Equations:
         """The final equations, from all the rows."""
         totals = np.square(summary.factors[:, :, -1, -1]).sum(0)
-        excess = overcount(self.steps, self.path, self.tolerance, totals, self.structure.free)
-        factors = summary.factors / np.sqrt(excess)[:, None, None]
-        return select_equations(factors, summary.counts, self.structure)
+        excess, surcharges = discounts(self.steps, self.path, self.tolerance, totals, self.structure.free)
+        known = summary.factors / np.sqrt(excess)[:, None, None], summary.counts, self.structure
+        equations = select_equations(*known, surcharges=surcharges)
+        if surcharges.max() > 1 and len(np.unique(equations.plain, axis=0)) < len(equations.plain):
+            return select_equations(*known)
+        return equations
 
     def on(self, sample: Sample, equations: Equations | None = None) -> "Study":
         """Another sample, labelled by the same modes."""

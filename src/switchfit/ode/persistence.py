@@ -13,19 +13,26 @@ _NEGLIGIBLE = 1e-3
 _FEWEST_ROWS = 24
 
 
-def overcount(
+def discounts(
     steps: Steps, path: Path, tolerance: Tolerance, chi_square: np.ndarray, states: np.ndarray
-) -> np.ndarray:
-    """By how much chi-square overstates the evidence in each of `states`, given its totals."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """By how much chi-square overstates the evidence in each of `states`, given its totals.
+
+    The second array is a further factor for differences between modes. An error that lasts as
+    long as the visits do is a function of the state, and can pass for such a difference.
+    """
     profile, clean = steps.profile, tolerance.clean(steps.profile)[states]
     factor = np.where(clean, np.maximum(chi_square / _CLEAN_ROWS, 1), 1.0)
     if clean.all() or not (tolerance.slack.any() or profile.lifting.blur):
-        return factor
+        return factor, np.ones(len(states))
+
     inflation, spans = _persistence(steps, path, tolerance)
     rows = np.minimum(spans, np.square(tolerance.slack / profile.pace / _NEGLIGIBLE))
     smooth = tolerance.slack * profile.step * profile.cell**1.5 > 3 * tolerance.noise
     recurring = smooth[states] * chi_square / np.maximum(rows, _FEWEST_ROWS)[states]
-    return np.where(clean, factor, np.maximum(inflation[states], recurring))
+    lasting = (smooth & (spans <= 2 * _FEWEST_ROWS))[states] & ~clean
+    factor = np.where(clean, factor, np.maximum(inflation[states], recurring))
+    return factor, np.where(lasting, _FEWEST_ROWS / _CLEAN_ROWS, 1.0)
 
 
 def _persistence(steps: Steps, path: Path, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray]:
