@@ -68,7 +68,7 @@ def best_cuts(
             for b in range(longest):
                 low = max((first + b) * CELLS_PER_BLOCK - 1, first * CELLS_PER_BLOCK)
                 high = (first + b + 1) * CELLS_PER_BLOCK - 1
-                whiten(cells[low:high], size, i, noise[i], drift[i], carried, block)
+                whiten(cells[low:high], size, i, noise[i], drift[i], carried, block, np.int64(0))
                 absorb(factor, block, high - low)
                 earlier, error = error, factor[-1, -1] ** 2
                 costs[b] += error + _occam(factor, precision[o])

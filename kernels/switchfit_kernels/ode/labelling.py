@@ -11,6 +11,8 @@ import numpy as np
 from switchfit_kernels.jit import inline, kernel, lean_kernel
 
 STAY, LINKED, BROKEN, FOUND, SKIPPED = range(5)
+# Where a step costs the leader less than this, no other mode can gain on it.
+_QUIET, _STRIDE = 1e-3, 8
 
 
 @lean_kernel
@@ -31,7 +33,14 @@ def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 
 @inline
 def _mix(
-    residuals: np.ndarray, source: int, target: int, k: int, beside: int, gaps: np.ndarray, variances: np.ndarray, out: np.ndarray
+    residuals: np.ndarray,
+    source: int,
+    target: int,
+    k: int,
+    beside: int,
+    gaps: np.ndarray,
+    variances: np.ndarray,
+    out: np.ndarray,
 ) -> float:
     """The chi-square of a switch inside step k, whose `gaps` are those of staying in `source`.
 
@@ -50,6 +59,21 @@ def _mix(
         out[0, i] = gaps[i] + share * out[0, i]
         total += out[0, i] * out[0, i] * out[1, i]
     return total
+
+
+@lean_kernel
+def _quiet_until(residuals: np.ndarray, variances: np.ndarray, start: int, stop: int) -> int:
+    """Nearly the first step from `start` on at which this mode's residual is not negligible."""
+    for low in range(start, stop - _STRIDE, _STRIDE):
+        loud = False
+        for i in range(len(residuals)):
+            values, allowed = residuals[i, low:], variances[i, low:]
+            for k in range(_STRIDE):
+                loud |= not values[k] * values[k] < _QUIET * (1.0 + allowed[k])
+        if loud:
+            return low
+        start = low + _STRIDE
+    return start
 
 
 @kernel
@@ -79,8 +103,19 @@ def best_path(
         for i in range(n):
             spreads[m, i] = 1.0
     lost, best, running[low] = 0.5 * jump + unexplained, 0, 0.0
-    for k in range(low, high - 1):
-        lead, leader[k - low] = costs[best], best
+    k, calm = low - 1, 0
+    while k < high - 2:
+        k += 1
+        lead = costs[best]
+        if calm > 1:
+            calm, end = 0, _quiet_until(residuals[best], variances, k, high - 1) - 1
+            if end > k:
+                for passed in range(k, end):
+                    moves[passed - low, best], running[passed + 1] = STAY, lead
+                for m in range(n_modes):
+                    costs[m] = lead if m == best else np.inf
+                k, lost = end, np.inf
+        leader[k - low] = best
         total = lead
         for i in range(n):
             reached[i] = offsets[best, i] + residuals[best, i, k]
@@ -94,9 +129,10 @@ def best_path(
             fresh, restart = running[k - skip] + jump + skip * n, SKIPPED
         moves[k - low, n_modes] = lost < lead + 0.5 * jump
         lost = min(lost, lead + 0.5 * jump) + unexplained
-        following = best
+        following, runner_up = best, lost + 0.5 * jump
+
         for m in range(n_modes):
-            cost, move = total, STAY
+            cost, move, blended = total, STAY, False
             if m != best:
                 cost = costs[m]
                 for i in range(n):
@@ -105,24 +141,30 @@ def best_path(
                     keep = 1.0 / (1.0 + variance)
                     cost += value * value * keep
                     offsets[m, i], spreads[m, i] = value * keep, variance * keep
-                if lead + switch < cost:
-                    mixed = lead + switch + _mix(residuals, best, m, k, k + 1 if k == low else k - 1, reached, spread, work)
+                if total - lead > 2.0 * n and lead + switch < cost:
+                    beside = k + 1 if k == low else k - 1
+                    mixed = lead + switch + _mix(residuals, best, m, k, beside, reached, spread, work)
                     if mixed < cost:
-                        cost, move = mixed, LINKED
+                        cost, move, blended = mixed, LINKED, True
+                elif total + switch < cost:
+                    cost, move = total + switch, LINKED
+                runner_up = min(runner_up, cost)
             if not cost <= fresh:
                 cost, move = fresh, restart
                 for i in range(n):
                     offsets[m, i], spreads[m, i] = 0.0, 1.0
-            elif move == LINKED:
+            elif blended:
                 for i in range(n):
                     offsets[m, i], spreads[m, i] = work[0, i] * work[1, i], 1.0 - work[1, i]
-            elif m == best:
+            elif m == best or move == LINKED:
                 for i in range(n):
                     offsets[m, i], spreads[m, i] = reached[i] * kept[i], 1.0 - kept[i]
             costs[m], moves[k - low, m] = cost, move
             if m == 0 or cost < costs[following]:
                 following = m
+        calm = calm + 1 if total - lead < _QUIET and runner_up > total + switch - 1.0 and not skip else 0
         best = following
+
         running[k + 1] = min(costs[best], lost)
     mode, resume = best if costs[best] <= lost else -1, high
     for k in range(high - 1, low, -1):
@@ -197,18 +239,24 @@ def place_switches(
         _filter(source, variances, first, last - 1 if linked[s] else left, ahead)
         _filter(target, variances, last, first + 1 if linked[s] else right, behind)
         if linked[s]:
-            found = left
-            for k in range(first, last):
+            found, least = left, np.inf
+            for turn in range(last - first):
+                k = first + (left - first + turn) % (last - first)
                 before, after = ahead[k - first], behind[last - k - 1]
+                costs[k - first] = before[2 * n] + after[2 * n]
+                if costs[k - first] > least + 30.0:
+                    continue
+
                 for i in range(n):
                     gaps[i] = before[i] + source[i, k] - after[i]
                     spread[i] = before[n + i] + after[n + i] + variances[i, k]
                 beside = k + 1 if k == segments[s - 1, 0] else k - 1
-                error = _mix(residuals, segments[s - 1, 2], segments[s, 2], k, beside, gaps, spread, work)
-                costs[k - first] = before[2 * n] + after[2 * n] + error
-            for k in range(first, last):
-                if costs[k - first] < costs[found - first]:
-                    found = k
+                error = _mix(
+                    residuals, segments[s - 1, 2], segments[s, 2], k, beside, gaps, spread, work
+                )
+                costs[k - first] += error
+                if costs[k - first] < least:
+                    found, least = k, costs[k - first]
             mass = moment = 0.0
             for k in range(first, last):
                 excess = costs[k - first] - costs[found - first]

@@ -8,9 +8,10 @@ from switchfit_kernels.jit import kernel, lean_kernel
 from switchfit_kernels.terms import evaluate_point
 
 Field = tuple[np.ndarray, np.ndarray, np.ndarray]  # codes, constants, (modes, states, terms)
-Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # z, t, and which inputs are held
+# z, t, which inputs are held, and the Runge-Kutta steps to take in one step
+Samples = tuple[np.ndarray, np.ndarray, np.ndarray, float]
 
-_SUBSTEPS = 8
+
 _STAGE_TIME, _STAGE_WEIGHT = np.array([0.0, 0.5, 0.5, 1.0]), np.array([1.0, 2.0, 2.0, 1.0]) / 6
 
 
@@ -30,7 +31,7 @@ def _rates(
     `span` is a sample near `time`, and the bounds of its stretch.
     """
     codes, constants, coefficients = field
-    z, t, held = samples
+    z, t, held, _ = samples
     n, (k, low, high) = coefficients.shape[1], span
     if len(held):
         while k > low and t[k] > time:
@@ -70,7 +71,7 @@ def _flow(
     The adaptive integrator would do, but a first fit should not wait for it to compile.
     """
     t, n = samples[1], field[2].shape[1]
-    count = min(int(abs(duration) * _SUBSTEPS / (t[span[0] + 1] - t[span[0]])) + 1, 64)
+    count = min(int(abs(duration) * samples[3] / (t[span[0] + 1] - t[span[0]])) + 1, 64)
     h, stage, start, slots = duration / count, work[0], work[1], work[2]
     for turn in range(4 * count + 1):
         s = turn % 4

@@ -51,7 +51,10 @@ def choose_rules(
             if central == 0.0:
                 continue
             least, smoothest = central * _ERROR[rule], central
-            for turn in range(1, POINTS - 1):
+            inner = low + POINTS <= k < high - POINTS
+            # A kink makes the central window far rougher than one of the outermost.
+            smooth = inner and central < 4.0 * min(rough[k], rough[k - POINTS + 2])
+            for turn in range(1, 1 if smooth else POINTS - 1):
                 place = CENTRAL + (turn + 1) // 2 * (1 if turn % 2 else -1)
                 if low <= k - place <= high - POINTS and rough[k - place] * _ERROR[place] < least:
                     rule, smoothest = place, rough[k - place]

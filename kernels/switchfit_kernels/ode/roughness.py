@@ -71,8 +71,10 @@ def excess_roughness(
 def mark_stuck(z: np.ndarray, bounds: np.ndarray, noise: np.ndarray, usable: np.ndarray) -> None:
     """Clear `usable` where a reading repeats and then leaps to catch up, as a stuck sensor does."""
     for v in range(len(noise)):
-        x = z[v]
-        for stretch in range(len(bounds) - 1):
+        x, later, repeats = z[v], z[v, 3:], 0
+        for k in range(len(later)):
+            repeats += x[k] == later[k]
+        for stretch in range(len(bounds) - 1 if repeats else 0):
             first = bounds[stretch]
             for k in range(first + 1, bounds[stretch + 1] - 2):
                 if x[k] == x[first]:

@@ -22,19 +22,25 @@ _BLOCK = 64
 @lean_kernel
 def cell_changes(rows: np.ndarray, start: int, size: int, count: int, out: np.ndarray) -> None:
     """``out[c]``: how each accumulated row changes from the mean of cell c to that of c + 1."""
-    inverse = 1.0 / size
-    for j in range(len(rows)):
-        row, leaving = rows[j, start:], 0.0
+    inverse, last = 1.0 / size, len(rows) - 1
+    # Four rows at a time, since each is a chain of dependent additions.
+    for j0 in range(0, len(rows), 4):
+        j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
+        r0, r1, r2, r3 = rows[j0, start:], rows[j1, start:], rows[j2, start:], rows[j3, start:]
+        t0 = t1 = t2 = t3 = 0.0
         for c in range(count + 1):
-            total = arriving = 0.0
-            for i in range(size - 1):
-                total += row[np.uint64(c * size + i)]
-                arriving += total
-            arriving *= inverse
+            s0 = s1 = s2 = s3 = a0 = a1 = a2 = a3 = 0.0
+            k = np.uint64(c * size)
+            for _ in range(size - 1):
+                s0, s1, s2, s3 = s0 + r0[k], s1 + r1[k], s2 + r2[k], s3 + r3[k]
+                a0, a1, a2, a3 = a0 + s0, a1 + s1, a2 + s2, a3 + s3
+                k += np.uint64(1)
+            a0, a1, a2, a3 = a0 * inverse, a1 * inverse, a2 * inverse, a3 * inverse
             if c > 0:
-                out[c - 1, j] = leaving + arriving
+                cell = out[c - 1]
+                cell[j0], cell[j1], cell[j2], cell[j3] = t0 + a0, t1 + a1, t2 + a2, t3 + a3
             if c < count:
-                leaving = total + row[np.uint64(c * size + size - 1)] - arriving
+                t0, t1, t2, t3 = s0 + r0[k] - a0, s1 + r1[k] - a1, s2 + r2[k] - a2, s3 + r3[k] - a3
 
 
 @lean_kernel
@@ -46,8 +52,9 @@ def whiten(
     drift: np.ndarray,
     carried: np.ndarray,
     block: np.ndarray,
+    offset: int,
 ) -> None:
-    """Filter `cells` into the columns of `block`.
+    """Filter `cells` into the columns of `block`, from `offset` on.
 
     `carried` holds the filter's memory of each column and, last, its variance: start it at
     zeros and ``1 / size``.
@@ -60,9 +67,12 @@ def whiten(
             variance += drift[s] * cells[c, first_source + s]
         kept = measured / (variance + measured)
         scale = math.sqrt(kept * size) / noise
-        for j in range(n_terms + 1):
-            value = carried[j] + cells[c, j if j < n_terms else n_terms + state]
-            block[j, c], carried[j] = value * scale, value * kept
+        cell = cells[c]
+        for j in range(n_terms):
+            value = carried[j] + cell[j]
+            block[j, offset + c], carried[j] = value * scale, value * kept
+        value = carried[n_terms] + cell[n_terms + state]
+        block[n_terms, offset + c], carried[n_terms] = value * scale, value * kept
         carried[n_terms + 1] = variance * kept
 
 
@@ -87,13 +97,16 @@ def summarise(
 ) -> None:
     """Add each segment (start, stop, group) to ``factors[group]`` and its rows to `counts`."""
     width = factors.shape[2]
-    cells, block = np.empty((_BLOCK, len(rows))), np.empty((width, _BLOCK))
-    carried = np.empty((len(states), width + 1))
+    cells, carried = np.empty((_BLOCK, len(rows))), np.empty((len(states), width + 1))
+    # Where groups are few, rows wait in a block: a factor absorbs many nearly as fast as few.
+    pooled = len(factors) <= 8
+    blocks = np.empty((len(factors) if pooled else 1, len(states), width, 2 * _BLOCK))
+    waiting = np.zeros(len(blocks), np.int64)
     for s in range(len(segments)):
         start, stop, group = segments[s, 0], segments[s, 1], segments[s, 2]
         size = max(min(cell, (stop - start) // (width + 8)), 1)
         total = (stop - start) // size - 1
-        start += (stop - start) % size // 2
+        start, slot = start + (stop - start) % size // 2, group if pooled else 0
         for o in range(len(states)):
             restart(carried[o], size)
         for done in range(0, total, _BLOCK):
@@ -101,9 +114,16 @@ def summarise(
             cell_changes(rows, start + done * size, size, count, cells)
             for o in range(len(states)):
                 i = states[o]
-                whiten(cells[:count], size, i, noise[i], drift[i], carried[o], block)
-                absorb(factors[group, o], block, count)
+                whiten(cells[:count], size, i, noise[i], drift[i], carried[o], blocks[slot, o], waiting[slot])
             counts[group] += count
+            waiting[slot] += count
+            if waiting[slot] >= _BLOCK or not pooled:
+                for o in range(len(states)):
+                    absorb(factors[group, o], blocks[slot, o], waiting[slot])
+                waiting[slot] = 0
+    for slot in range(len(blocks)):
+        for o in range(len(states) if waiting[slot] else 0):
+            absorb(factors[slot, o], blocks[slot, o], waiting[slot])
 
 
 @kernel

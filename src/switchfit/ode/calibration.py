@@ -190,6 +190,9 @@ def _covering(search: Search, best: Candidate, widest: np.ndarray) -> Modes:
         tolerance = replace(wider.tolerance, slack=np.minimum(slack, widest))
         wider = replace(search, tolerance=tolerance, by_count={})
         found = wider.evaluate(best.path.segments)
-        if found.unexplained < 0.7 * best.unexplained and len(set(found.path.segments[:, 2])) == best.n_modes:
+        if (
+            found.unexplained < 0.7 * best.unexplained
+            and len(set(found.path.segments[:, 2])) == best.n_modes
+        ):
             search, best = wider, found
     return Modes(best, search.tolerance)

@@ -99,6 +99,8 @@ class Search:
                 continue
             found = self.improve(found) if thorough else found
             best = found if best is None or found.cost < best.cost else best
+            if best.n_modes <= 3 and best.unexplained < 1e-3 and self.fits(best):
+                break
         if thorough and not self.clean and not (best and self.fits(best)):
             one = self.settle(np.column_stack([smooth, np.zeros(len(smooth), np.int64)]), 1)
             if one.unexplained < 0.3 and one.equations.chi_square.max() < 20:
@@ -148,14 +150,16 @@ class Search:
         """The equations of these segments, and the labelling that they give in turn."""
         equations = select_equations(*self._factors(segments), self.structure, self.clean)
         path = find_path(self.steps, equations.scaled, self.tolerance)
-        handicap = 0.0 if self.clean else self.steps.handicap(self.tolerance, equations.scaled, path.labels())
+        handicap = (
+            0.0
+            if self.clean
+            else self.steps.handicap(self.tolerance, equations.scaled, path.labels())
+        )
         return Candidate(equations, path, self.steps.profile.lifting.blur, handicap)
 
     def improve(self, best: Candidate) -> Candidate:
         """Take the first move that helps, until none does."""
         for _ in range(4 * MAX_MODES):
-            
-
             for segments in self._moves(best):
                 found = self.settle(segments, rival=best.cost)
                 if found.cost < best.cost - 2:

@@ -52,7 +52,11 @@ class _Choice(NamedTuple):
 
 
 def select_equations(
-    factors: np.ndarray, counts: np.ndarray, structure: Structure, thorough: bool = True, surcharges: np.ndarray | None = None
+    factors: np.ndarray,
+    counts: np.ndarray,
+    structure: Structure,
+    thorough: bool = True,
+    surcharges: np.ndarray | None = None,
 ) -> Equations:
     """The cheapest equations found for `factors` (modes, free states, terms + 1, terms + 1).
 

@@ -74,7 +74,9 @@ class Study:
     def refit(self, summary: Summary) -> Equations:
         """The final equations, from all the rows."""
         totals = np.square(summary.factors[:, :, -1, -1]).sum(0)
-        excess, surcharges = discounts(self.steps, self.path, self.tolerance, totals, self.structure.free)
+        excess, surcharges = discounts(
+            self.steps, self.path, self.tolerance, totals, self.structure.free
+        )
         known = summary.factors / np.sqrt(excess)[:, None, None], summary.counts, self.structure
         equations = select_equations(*known, surcharges=surcharges)
         if surcharges.max() > 1 and len(np.unique(equations.plain, axis=0)) < len(equations.plain):
@@ -111,7 +113,17 @@ def identify(
     )
     refitted = replace(study, equations=study.refit(summary))
     vars(refitted)["located"] = study.located
-    return refitted, summary
+    return refitted, _restated(summary, study, refitted.equations)
+
+
+def _restated(summary: Summary, study: Study, final: Equations) -> Summary:
+    """With the residuals of the final equations, which under slack may be simpler and worse."""
+    if not study.tolerance.slack.any():
+        return summary
+    steps, path = study.steps, study.path
+    other = replace(path, residuals=steps.residuals(final.scaled, study.tolerance.noise))
+    before, after = (p.misfit(steps.profile.cell, steps.unblurred(p.segments))[0] for p in (path, other))
+    return summary._replace(squares=summary.squares * (after + 1e-100) / (before + 1e-100))
 
 
 def _study(measured: Excerpt, profile: Profile, settings: Settings, finder: ModeFinder) -> Study:
@@ -193,4 +205,5 @@ def _surveyed(
     equations = study.refit(summary)
     switches = study.located[0]
     seen = Counter(zip(switches.source.tolist(), switches.target.tolist(), strict=True))
-    return study.on(sample.with_rare(summary.switches, seen), equations), summary
+    final = study.on(sample.with_rare(summary.switches, seen), equations)
+    return final, _restated(summary, study, equations)

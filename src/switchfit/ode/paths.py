@@ -73,7 +73,7 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
     skip = steps.profile.lifting.blur // 2
     for low, high in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
         best_path(residuals, variances, low, high, prices, skip, labels, arrivals, running)
-    starts = np.flatnonzero(arrivals)
+    starts = (arrivals != 0).nonzero()[0]
     segments = np.empty((len(starts), 3), np.int64)
     segments[:, 0], segments[:, 1], segments[:, 2] = (
         starts,

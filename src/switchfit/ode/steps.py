@@ -97,12 +97,12 @@ class Steps:
         return out
 
     def factors(
-        self, segments: np.ndarray, n_groups: int, states: np.ndarray, tolerance: Tolerance
+        self, segments: np.ndarray, n_groups: int, states: np.ndarray, tolerance: Tolerance, cell: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """Factors (groups, states, terms + 1, terms + 1) of the segments, and their rows."""
         width = len(self.terms) + 1
         factors, counts = np.zeros((n_groups, len(states), width, width)), np.zeros(n_groups)
-        drift, cell = tolerance.drift(self.profile), self.profile.cell
+        drift, cell = tolerance.drift(self.profile), cell or self.profile.cell
 
         summarise(self.rows, segments, cell, states, tolerance.noise, drift, factors, counts)
         return factors, counts
@@ -123,7 +123,9 @@ class Steps:
         values = self.terms.evaluate(np.ascontiguousarray(points))
         values = values.reshape(len(self.terms), width + 1, -1)
         shares = 1e6 * profile.lasting_noise * profile.weight
-        return at, np.nan_to_num((values[:, 1:] - values[:, :1]) * shares[:, None]).transpose(2, 0, 1)
+        return at, np.nan_to_num((values[:, 1:] - values[:, :1]) * shares[:, None]).transpose(
+            2, 0, 1
+        )
 
     def reach(self, coefficients: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At some samples: the mode, and the variance that noise gives each derivative there."""
@@ -132,10 +134,16 @@ class Steps:
         variances = np.square(coefficients[modes] @ slopes).sum(2)
         return modes, np.where(modes[:, None] < 0, 0.0, variances)
 
-    def coupled(self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray) -> Tolerance:
+    def coupled(
+        self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray
+    ) -> Tolerance:
         """`tolerance` with the coupling that this model's Jacobian gives in its stiffest mode."""
         modes, variances = self.reach(coefficients, labels)
-        means = [variances[modes == mode].mean(0) for mode in np.unique(modes) if (modes == mode).sum() > 3]
+        means = [
+            variances[modes == mode].mean(0)
+            for mode in np.unique(modes)
+            if (modes == mode).sum() > 3
+        ]
         return replace(tolerance, coupling=np.sqrt(np.max(means, axis=0))) if means else tolerance
 
     def handicap(self, tolerance: Tolerance, coefficients: np.ndarray, labels: np.ndarray) -> float:

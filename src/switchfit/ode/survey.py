@@ -79,9 +79,11 @@ class Surveyor:
     ) -> Summary:
         """The summary of the samples ``own[0]:own[1]``, given what `locate_switches` found."""
         excerpt, rows = steps.excerpt, steps.excerpt.rows
-        grid = 1 + np.flatnonzero(np.diff(rows // GRID))
+        grid = excerpt.grid(GRID)
         fitted = _cut(steps.unblurred(path.segments), grid, own)
-        factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance.fine)
+        # Without noise to average out, long cells lose nothing.
+        cell = self.profile.cell * (4 if self.tolerance.clean(self.profile).all() else 1)
+        factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance.fine, cell)
         holes = grid[:0] if steps.record.even else 1 + np.flatnonzero(np.diff(rows) > 1)
         start, stop, mode = _cut(segments, holes, own).T
         mine = (own[0] <= switches.sample) & (switches.sample < own[1])
@@ -143,7 +145,7 @@ class Surveyor:
         if low == high:
             return size, None
         path = find_path(steps, self.coefficients, self.tolerance)
-        located = locate_switches(steps, path, self.coefficients, self.tolerance)
+        located = locate_switches(steps, path, self.coefficients, self.tolerance, exact=False)
         return size, self.summarise(steps, path, *located, (low, high))
 
 
@@ -167,7 +169,7 @@ def _surprises(steps: Steps, path: Path, own: tuple[int, int]) -> tuple[np.ndarr
     """Samples around which the model fails, which may show a mode that it lacks."""
     gaps = path.gaps()
     gaps = gaps[gaps[:, 1] - gaps[:, 0] >= _SHORTEST_SURPRISE]
-    edges = np.flatnonzero(np.diff(steps.excerpt.rows // _SURPRISE_BLOCK))
+    edges = steps.excerpt.grid(_SURPRISE_BLOCK) - 1
     costs = np.diff(path.running[edges]) - 1.5 * _SURPRISE_BLOCK * steps.record.n_states
     places = np.concatenate([gaps.sum(1) // 2, ((edges[1:] + edges[:-1]) // 2)[costs > _SURPRISE]])
     sizes = np.concatenate([_SURPRISE * (gaps[:, 1] - gaps[:, 0]), costs[costs > _SURPRISE]])

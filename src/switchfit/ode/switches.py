@@ -14,9 +14,12 @@ _JUMP_DEVIATIONS, _SMALLEST_JUMP = 6.0, 2e-3
 
 
 def locate_switches(
-    steps: Steps, path: Path, coefficients: np.ndarray, tolerance: Tolerance
+    steps: Steps, path: Path, coefficients: np.ndarray, tolerance: Tolerance, exact: bool = True
 ) -> tuple[Switches, np.ndarray]:
-    """The switches of `path`, and its segments with each boundary moved to its switch."""
+    """The switches of `path`, and its segments with each boundary moved to its switch.
+
+    Guards need them `exact`; for times alone, a millionth of a step will do.
+    """
     record, profile, segments = steps.record, steps.profile, path.segments.copy()
     t, n, h = record.t, record.n_states, profile.step
     stretch = np.searchsorted(record.bounds, segments[:, 0], "right")
@@ -49,7 +52,8 @@ def locate_switches(
     carried = 2 + profile.lifting.blur
     variances = path.ends[at, :, 1] + tolerance.fine.usual_drift(profile) * carried
     deviations = np.sqrt(variances.sum(1)) * tolerance.noise
-    field, samples = (*steps.terms.table, coefficients), (record.z, t, profile.held)
+    substeps = 8.0 if exact else min(40 / profile.timescale, 8.0)
+    field, samples = (*steps.terms.table, coefficients), (record.z, t, profile.held, substeps)
     points, rates, results = starts.copy(), np.zeros(starts.shape), np.empty((len(at), 2))
     meet(field, samples, pairs, limits, deviations, points, rates, results)
     apart = np.abs(points[:, 0, :n] - points[:, 1, :n])

@@ -35,6 +35,14 @@ class Excerpt:
         """The run that each of these samples belongs to."""
         return self.runs[np.searchsorted(self.record.bounds, samples, "right") - 1]
 
+    def grid(self, size: int) -> np.ndarray:
+        """The samples, after the first, that begin a new block of `size` rows of their run."""
+        rows = self.rows
+        if len(self.runs) == 1 and self.record.even:
+            return np.arange(size - rows[0] % size, len(rows), size)
+        blocks = rows // size
+        return 1 + (blocks[1:] != blocks[:-1]).nonzero()[0]
+
     def only(self, usable: np.ndarray) -> "Excerpt":
         """Without the other samples, and cut wherever that or the clock leaves a gap."""
         record, bounds = self.record, self.record.bounds
