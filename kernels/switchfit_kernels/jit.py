@@ -49,7 +49,9 @@ def lean_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Paste a small function into the hot loop that calls it."""
-    return _compile(function, fastmath=_SAFE_FASTMATH, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _compile(
+        function, fastmath=_SAFE_FASTMATH, _nrt=False, forceinline=True, no_cpython_wrapper=True
+    )
 
 
 def exact_kernel(function: Function) -> Function:

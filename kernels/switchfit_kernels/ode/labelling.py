@@ -143,7 +143,9 @@ def best_path(
                     offsets[m, i], spreads[m, i] = value * keep, variance * keep
                 if total - lead > 2.0 * n and lead + switch < cost:
                     beside = k + 1 if k == low else k - 1
-                    mixed = lead + switch + _mix(residuals, best, m, k, beside, reached, spread, work)
+                    mixed = (
+                        lead + switch + _mix(residuals, best, m, k, beside, reached, spread, work)
+                    )
                     if mixed < cost:
                         cost, move, blended = mixed, LINKED, True
                 elif total + switch < cost:
@@ -162,7 +164,11 @@ def best_path(
             costs[m], moves[k - low, m] = cost, move
             if m == 0 or cost < costs[following]:
                 following = m
-        calm = calm + 1 if total - lead < _QUIET and runner_up > total + switch - 1.0 and not skip else 0
+        calm = (
+            calm + 1
+            if total - lead < _QUIET and runner_up > total + switch - 1.0 and not skip
+            else 0
+        )
         best = following
 
         running[k + 1] = min(costs[best], lost)

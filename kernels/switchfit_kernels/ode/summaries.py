@@ -114,7 +114,16 @@ def summarise(
             cell_changes(rows, start + done * size, size, count, cells)
             for o in range(len(states)):
                 i = states[o]
-                whiten(cells[:count], size, i, noise[i], drift[i], carried[o], blocks[slot, o], waiting[slot])
+                whiten(
+                    cells[:count],
+                    size,
+                    i,
+                    noise[i],
+                    drift[i],
+                    carried[o],
+                    blocks[slot, o],
+                    waiting[slot],
+                )
             counts[group] += count
             waiting[slot] += count
             if waiting[slot] >= _BLOCK or not pooled:

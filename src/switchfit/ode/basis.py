@@ -1,8 +1,8 @@
 """Two bases for the same functions: one that is well conditioned, and one that people read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from math import comb
 
 import numpy as np
@@ -25,13 +25,24 @@ class Basis:
     feature columns convert as ``R @ expansion``, and ``scaled coefs = expansion @ plain coefs``.
     """
 
-    scaled: Terms
     plain: Terms
-    expansion: np.ndarray
     degrees: np.ndarray
+    _scale: Callable[[], tuple[Terms, np.ndarray]]  # put off, since guards seldom need it
 
     def __len__(self) -> int:
         return len(self.plain)
+
+    @cached_property
+    def _scaling(self) -> tuple[Terms, np.ndarray]:
+        return self._scale()
+
+    @property
+    def scaled(self) -> Terms:
+        return self._scaling[0]
+
+    @property
+    def expansion(self) -> np.ndarray:
+        return self._scaling[1]
 
 
 def make_basis(
@@ -43,7 +54,7 @@ def make_basis(
     argument: str = "degree",
 ) -> Basis:
     """The basis for the samples `z` (variables, samples). A variable with no spread is left out."""
-    used = np.flatnonzero(spread > 0)
+    used = spread.nonzero()[0]
     if (count := comb(len(used) + degree, degree) + len(extra)) > MAX_TERMS:
         raise InputError(
             f"{argument}={degree} in {len(used)} variables makes {count} terms, and the limit is "
@@ -51,30 +62,45 @@ def make_basis(
         )
     centre, spread = centre[used], spread[used]
     origin = _readable_origin(centre, spread, degree)
-    standard = [
-        ("mul", _shifted(i, c), ("constant", 1 / s))
-        for i, c, s in zip(used.tolist(), centre.tolist(), spread.tolist(), strict=True)
-    ]
     plain = _plain_terms(tuple(used.tolist()), tuple(origin.tolist()), degree, tuple(extra))
-    powers, binomials, excess = _expansion_pattern(len(used), degree)
-    size, extra = len(powers), plain.expressions[len(powers) :]
-    expansion = np.zeros((len(plain), len(plain)))
-    shifts = ((centre - origin) ** excess).prod(2)
-    expansion[:size, :size] = binomials * shifts * (spread**powers).prod(1)[:, None]
-    scaled = list(monomials(standard, degree))
-    for j, values in enumerate(Terms(extra).evaluate(z) if extra else (), size):
+    degrees = _expansion_pattern(len(used), degree)[0].sum(1)
+    moments, extra = [], plain.expressions[len(degrees) :]
+    for values in Terms(extra).evaluate(z) if extra else ():
         if not np.isfinite(values).all():
             raise InputError(
                 f"an entry of `terms` is not finite at {z[:, np.argmin(np.isfinite(values))]}; "
                 "remove the term, or the samples where it is undefined"
             )
-        mean, deviation = float(values.mean()), float(values.std())
-        deviation = max(deviation, 1e-6 * abs(mean)) or 1.0
+        mean = float(values.mean())
+        moments.append((mean, max(float(values.std()), 1e-6 * abs(mean)) or 1.0))
+    scale = partial(_scaled, plain, degree, used, centre, spread, origin, moments)
+    return Basis(plain, np.concatenate([degrees, np.ones(len(extra), np.int64)]), scale)
+
+
+def _scaled(
+    plain: Terms,
+    degree: int,
+    used: np.ndarray,
+    centre: np.ndarray,
+    spread: np.ndarray,
+    origin: np.ndarray,
+    moments: list[tuple[float, float]],
+) -> tuple[Terms, np.ndarray]:
+    """The scaled terms and the expansion. `moments` are the mean and deviation of extra terms."""
+    standard = [
+        ("mul", _shifted(i, c), ("constant", 1 / s))
+        for i, c, s in zip(used.tolist(), centre.tolist(), spread.tolist(), strict=True)
+    ]
+    powers, binomials, excess = _expansion_pattern(len(used), degree)
+    size, expansion = len(powers), np.zeros((len(plain), len(plain)))
+    shifts = ((centre - origin) ** excess).prod(2)
+    expansion[:size, :size] = binomials * shifts * (spread**powers).prod(1)[:, None]
+    scaled = list(monomials(standard, degree))
+    for j, (mean, deviation) in enumerate(moments, size):
         expansion[0, j], expansion[j, j] = mean, deviation
         centred = ("sub", plain.expressions[j], ("constant", mean))
         scaled.append(("mul", centred, ("constant", 1 / deviation)))
-    degrees = np.concatenate([powers.sum(1), np.ones(len(extra), np.int64)])
-    return Basis(Terms(tuple(scaled)), plain, expansion, degrees)
+    return Terms(tuple(scaled)), expansion
 
 
 def _shifted(variable: int, origin: float) -> Expression:
@@ -87,7 +113,7 @@ def _readable_origin(centre: np.ndarray, spread: np.ndarray, degree: int) -> np.
     """Zero, or a round number among the data where zero is too far away."""
     far = np.abs(centre) > spread * _MAX_CANCELLATION ** (1 / max(degree, 1))
     origin = np.zeros(len(centre))
-    for i in np.flatnonzero(far):
+    for i in far.nonzero()[0]:
         origin[i] = round(float(centre[i]), -int(np.floor(np.log10(spread[i]))))
     return origin
 

@@ -56,11 +56,12 @@ class Candidate:
         pairs = np.bincount(modes[:-1] * n + modes[1:], minlength=n * n).reshape(n, n)
         return 2 * float(xlogy(pairs.sum(1), pairs.sum(1)).sum() - xlogy(pairs, pairs).sum())
 
-    @property
+    @cached_property
     def unexplained(self) -> float:
         """The share of the samples that no mode explains."""
-        lengths = np.diff(self.path.gaps())
-        return float(lengths[lengths > self.blur].sum()) / len(self.path.running)
+        gaps = self.path.gaps()
+        lengths = gaps[:, 1] - gaps[:, 0]
+        return float(lengths @ (lengths > self.blur)) / len(self.path.running)
 
 
 class TooManyModes(Exception):

@@ -4,6 +4,7 @@ One criterion decides it all: chi-square plus a price for each distinct non-zero
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ from switchfit_kernels.ode.ties import tie
 # Past these sizes, the searches that start from all terms or from all modes take too long.
 _MOST_TERMS_BACKWARD = 60
 _MOST_JOINT_COLUMNS = 250
+# A fit whose chi-square is this near that of all the terms has nothing left to gain.
+_EXHAUSTED = 6.0
+# Such a fit is the only one, if exchanging any of its terms costs this much.
+_UNRIVALLED = 1e6
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Structure:
     free: np.ndarray  # the states whose equations are to be found
     shared: np.ndarray  # (states,): the equation is the same in every mode
 
-    @property
+    @cached_property
     def prices(self) -> np.ndarray:
         """The chi-square that each term must save: enough that chance rarely buys one."""
         return 6.0 + 2 * np.log(len(self.basis)) + 0.5 * self.basis.degrees
@@ -40,6 +45,7 @@ class Equations(NamedTuple):
     plain: np.ndarray
     scaled: np.ndarray
     errors: np.ndarray  # of `plain`, if the residuals are as large as the tolerance says
+    groups: np.ndarray  # (free states, modes, terms): see `tie`
     price: float  # of naming the coefficients, and of their significant digits
     chi_square: np.ndarray  # (free states,): of the fit, per row of the factors
 
@@ -49,6 +55,7 @@ class _Choice(NamedTuple):
     active: np.ndarray
     swaps: np.ndarray
     partner: np.ndarray
+    sure: bool = False
 
 
 def select_equations(
@@ -57,32 +64,44 @@ def select_equations(
     structure: Structure,
     thorough: bool = True,
     surcharges: np.ndarray | None = None,
+    guess: np.ndarray | None = None,
 ) -> Equations:
     """The cheapest equations found for `factors` (modes, free states, terms + 1, terms + 1).
 
     `surcharges` multiply, for each free state, the price of a coefficient that differs by mode.
+    A `guess` of the groups spares the search wherever it leaves nothing to gain.
     """
-    expansion, prices = structure.basis.expansion, structure.prices
+    expansion, prices, free = structure.basis.expansion, structure.prices, structure.free
     n_modes, n_terms = len(factors), len(prices)
     columns = np.ascontiguousarray(factors.transpose(1, 0, 3, 2))
-    columns[:, :, :n_terms] = np.einsum("jk,omji->omki", expansion, columns[:, :, :n_terms])
-    plain = np.tile(structure.fixed, (n_modes, 1, 1))
-    errors, price, chi_square = np.zeros(plain.shape), 0.0, np.empty(len(columns))
-    for o, state in enumerate(structure.free):
-        if structure.shared[state] or _alike(factors[:, o], thorough):
-            starts = [_jointly(columns[o], prices, np.zeros(n_terms, bool))]
+    columns[:, :, :n_terms] = expansion.T @ columns[:, :, :n_terms]
+    groups = np.empty((len(free), n_modes, n_terms), np.int64)
+    (values, deviations), costs = np.empty((2, *groups.shape)), np.full(len(free), np.inf)
+    own = np.arange(n_modes)[:, None]
+
+    def attempt(o: int, start: np.ndarray) -> None:
+        found, surcharge = np.empty((2, *start.shape)), 1.0 if surcharges is None else surcharges[o]
+        if (cost := tie(columns[o], prices, surcharge, start, *found)) < costs[o]:
+            costs[o], groups[o], values[o], deviations[o] = cost, start, *found
+
+    least, unsettled = np.square(factors[:, :, -1, -1]), np.ones(len(free), bool)
+    if guess is not None:
+        for o, start in enumerate(guess.copy()):
+            attempt(o, start)
+        unsettled = ~(costs - (groups == own).sum(1) @ prices < least.sum(0) + _EXHAUSTED)
+    for o in unsettled.nonzero()[0].tolist():
+        if structure.shared[free[o]] or _alike(factors[:, o], thorough):
+            attempt(o, _jointly(columns[o], prices, np.zeros(n_terms, bool), least[:, o].sum()))
         else:
-            starts = _starts(columns[o], prices, thorough)
-        best, surcharge = np.inf, 1.0 if surcharges is None else surcharges[o]
-        for groups in starts:
-            values, deviations = np.empty(groups.shape), np.empty(groups.shape)
-            if (cost := tie(columns[o], prices, surcharge, groups, values, deviations)) < best:
-                best, plain[:, state], errors[:, state] = cost, values, deviations
-                distinct = groups == np.arange(n_modes)[:, None]
-                paid = float((distinct * prices).sum())
-                digits = float(np.log1p(np.square(values[distinct] / deviations[distinct])).sum())
-        price, chi_square[o] = price + paid + digits, max(best - paid, 0.0) / max(counts.sum(), 1)
-    return Equations(plain, np.einsum("kj,mij->mik", expansion, plain), errors, price, chi_square)
+            for start in _starts(columns[o], prices, least[:, o], thorough):
+                attempt(o, start)
+    plain = structure.fixed[None].repeat(n_modes, 0)
+    errors, distinct = np.zeros(plain.shape), groups == own
+    plain[:, free], errors[:, free] = values.swapaxes(0, 1), deviations.swapaxes(0, 1)
+    paid = distinct.sum(1) @ prices
+    price = paid.sum() + np.log1p(np.square(values[distinct] / deviations[distinct])).sum()
+    chi_square = np.maximum(costs - paid, 0.0) / max(counts.sum(), 1)
+    return Equations(plain, plain @ expansion.T, errors, groups, float(price), chi_square)
 
 
 def _alike(factors: np.ndarray, surely: bool) -> bool:
@@ -92,27 +111,38 @@ def _alike(factors: np.ndarray, surely: bool) -> bool:
         join(both, factor, both, scratch)
     freedom = 0 if surely else (len(factors) - 1) * (len(both) - 1)
     return bool(
-        both[-1, -1] ** 2 - np.square(factors[:, -1, -1]).sum() < 6 + freedom + np.sqrt(8 * freedom)
+        both[-1, -1] ** 2 - np.square(factors[:, -1, -1]).sum()
+        < _EXHAUSTED + freedom + np.sqrt(8 * freedom)
     )
 
 
-def _starts(columns: np.ndarray, prices: np.ndarray, thorough: bool) -> list[np.ndarray]:
+def _starts(
+    columns: np.ndarray, prices: np.ndarray, least: np.ndarray, thorough: bool
+) -> list[np.ndarray]:
     """Groupings to tie from: each mode on its own, and a common equation with exceptions."""
     n_modes = len(columns)
-    alone = np.array(
-        [_best_subset(mode, prices, thorough or n_modes <= 3).active for mode in columns]
-    )
+    choices = [
+        _best_subset(mode, prices, floor, thorough or n_modes <= 3)
+        for mode, floor in zip(_of_unit_length(columns), least.tolist(), strict=True)
+    ]
+    alone = np.array([choice.active for choice in choices])
     starts = [np.where(alone, np.arange(n_modes)[:, None], -1)]
-    varied = alone.any(0)
-    if n_modes > 1 and len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS:
-        starts.append(_jointly(columns, prices, varied))
+    if n_modes > 1 and not all(choice.sure for choice in choices):
+        varied = alone.any(0)
+        if len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS:
+            starts.append(_jointly(columns, prices, varied, least.sum()))
     return starts
 
 
-def _jointly(columns: np.ndarray, prices: np.ndarray, varied: np.ndarray) -> np.ndarray:
+def _jointly(
+    columns: np.ndarray, prices: np.ndarray, varied: np.ndarray, least: float
+) -> np.ndarray:
     """Search terms common to all modes, together with one mode's departures in `varied` terms."""
     n_modes, width, height = columns.shape
-    which, modes = np.flatnonzero(varied), np.arange(n_modes)
+    which, modes = varied.nonzero()[0], np.arange(n_modes)
+    if not len(which):
+        stacked = _of_unit_length(columns.transpose(1, 0, 2).reshape(width, -1))
+        return (_best_subset(stacked, prices, least).active - 1)[None].repeat(n_modes, 0)
     stacked = np.zeros((n_modes * len(which) + width, n_modes, height))
     stacked[-width:] = columns.transpose(1, 0, 2)
     stacked[:-width].reshape(n_modes, len(which), n_modes, height)[modes, :, modes] = columns[
@@ -120,19 +150,29 @@ def _jointly(columns: np.ndarray, prices: np.ndarray, varied: np.ndarray) -> np.
     ]
     # A departure also has to say which mode departs.
     every = np.concatenate([np.tile(prices[which] + 1.0, n_modes), prices])
-    active = _best_subset(stacked.reshape(len(stacked), -1), every, thorough=not len(which)).active
+    active = _best_subset(
+        _of_unit_length(stacked.reshape(len(stacked), -1)), every, least, thorough=False
+    ).active
     own = np.zeros((n_modes, width - 1), bool)
     own[:, which] = active[: 1 - width].reshape(n_modes, -1)
     common = np.where(active[1 - width :], own.argmin(0), -1)
     return np.where(own, modes[:, None], common)
 
 
-def _best_subset(columns: np.ndarray, prices: np.ndarray, thorough: bool = True) -> _Choice:
-    lengths = np.sqrt(np.square(columns).sum(1))
-    lengths[-1] = 1.0
-    columns = columns / np.where(lengths > 0, lengths, 1.0)[:, None]
+def _of_unit_length(columns: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("...i,...i", columns, columns))
+    lengths[..., -1] = 1.0
+    return np.ascontiguousarray(columns / np.maximum(lengths, 1e-150)[..., None])
+
+
+def _best_subset(
+    columns: np.ndarray, prices: np.ndarray, least: float, thorough: bool = True
+) -> _Choice:
+    """The cheapest subset found. `least` is the squared error with all the columns."""
     best = _descend(columns, prices, np.zeros(len(prices), bool))
-    if not thorough or best.active.sum() < 2:
+    if best.cost - prices @ best.active < least + _EXHAUSTED and best.swaps.min() > _UNRIVALLED:
+        return best._replace(sure=True)
+    if not thorough or np.count_nonzero(best.active) < 2:
         return best
     if len(prices) <= _MOST_TERMS_BACKWARD:
         backward = _descend(columns, prices, np.ones(len(prices), bool))

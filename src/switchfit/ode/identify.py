@@ -71,14 +71,14 @@ class Study:
             record, labels, n_modes, switches, profile.noise, profile.centre, profile.spread
         )
 
-    def refit(self, summary: Summary) -> Equations:
+    def refit(self, summary: Summary, guess: np.ndarray | None = None) -> Equations:
         """The final equations, from all the rows."""
         totals = np.square(summary.factors[:, :, -1, -1]).sum(0)
         excess, surcharges = discounts(
             self.steps, self.path, self.tolerance, totals, self.structure.free
         )
         known = summary.factors / np.sqrt(excess)[:, None, None], summary.counts, self.structure
-        equations = select_equations(*known, surcharges=surcharges)
+        equations = select_equations(*known, surcharges=surcharges, guess=guess)
         if surcharges.max() > 1 and len(np.unique(equations.plain, axis=0)) < len(equations.plain):
             return select_equations(*known)
         return equations
@@ -108,10 +108,10 @@ def identify(
         study = _study(measured, revised, settings, finder)
     if sample.size is not None:
         return _surveyed(sample, study, settings, finder, n_jobs, client)
-    summary = study.surveyor.summarise(
-        study.steps, study.path, *study.located, (0, len(study.path.running))
-    )
-    refitted = replace(study, equations=study.refit(summary))
+    summary = study.surveyor.summarise(study.steps, study.path, *study.located)
+    # On clean rows that the modes were chosen on, only the coefficients are left to improve.
+    guess = study.equations.groups if study.tolerance.clean(profile).all() else None
+    refitted = replace(study, equations=study.refit(summary, guess))
     vars(refitted)["located"] = study.located
     return refitted, _restated(summary, study, refitted.equations)
 
@@ -122,7 +122,9 @@ def _restated(summary: Summary, study: Study, final: Equations) -> Summary:
         return summary
     steps, path = study.steps, study.path
     other = replace(path, residuals=steps.residuals(final.scaled, study.tolerance.noise))
-    before, after = (p.misfit(steps.profile.cell, steps.unblurred(p.segments))[0] for p in (path, other))
+    before, after = (
+        p.misfit(steps.profile.cell, steps.unblurred(p.segments))[0] for p in (path, other)
+    )
     return summary._replace(squares=summary.squares * (after + 1e-100) / (before + 1e-100))
 
 

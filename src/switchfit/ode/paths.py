@@ -54,7 +54,7 @@ def expand(segments: np.ndarray, size: int) -> np.ndarray:
     edges = np.concatenate([[0], segments[:, :2].ravel(), [size]])
     values = np.full(2 * len(segments) + 1, UNEXPLAINED, np.int32)
     values[1::2] = segments[:, 2]
-    return np.repeat(values, np.diff(edges))
+    return values.repeat(edges[1:] - edges[:-1])
 
 
 def filter_memory(profile: Profile, tolerance: Tolerance) -> int:
@@ -75,18 +75,18 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
         best_path(residuals, variances, low, high, prices, skip, labels, arrivals, running)
     starts = (arrivals != 0).nonzero()[0]
     segments = np.empty((len(starts), 3), np.int64)
-    segments[:, 0], segments[:, 1], segments[:, 2] = (
-        starts,
-        np.append(starts[1:], size)[: len(starts)],
-        labels[starts],
-    )
+    segments[:, 0], segments[:, 2] = starts, labels[starts]
+    segments[:-1, 1], segments[-1:, 1] = starts[1:], size
     linked = arrivals[starts] == LINKED
     # A lone sample between two breaks has no step that could tell its mode.
-    informed = (segments[:, 1] - starts > 1) | linked | np.roll(linked, -1)
-    kept = informed & (segments[:, 2] != UNEXPLAINED)
+    lengths = segments[:, 1] - starts
+    kept = (lengths > 1) | linked
+    kept[:-1] |= linked[1:]
     # Smoothing leaves no trace of a visit much shorter than its window.
-    kept &= segments[:, 1] - starts > steps.profile.lifting.blur // 3
-    segments, linked = segments[kept], (linked & np.roll(kept, 1))[kept]
+    kept &= (segments[:, 2] != UNEXPLAINED) & (lengths > steps.profile.lifting.blur // 3)
+    if not kept.all():
+        linked[1:] &= kept[:-1]
+        segments, linked = segments[kept], linked[kept]
     ends, blur = np.zeros((len(segments), 2, 2, n)), np.zeros(len(segments))
     anchors, memory = (
         np.zeros((len(segments), 2), np.int64),

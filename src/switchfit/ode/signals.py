@@ -1,5 +1,8 @@
 """What can be measured of each signal without a model: its range, its noise and its pace."""
 
+import math
+from itertools import combinations
+
 import numpy as np
 
 from switchfit.ode.record import Record
@@ -9,6 +12,8 @@ _PROBES = 1024
 _NOISE_PROBES = 8192
 _BLOCK = 32
 _ROUNDING = 4e-16
+# As a share of the cap: noise below this is far below the resolution even at its worst.
+_FINEST_ROUNDING = 1e-8
 
 
 def probes(count: int, most: int = _PROBES) -> np.ndarray:
@@ -18,33 +23,34 @@ def probes(count: int, most: int = _PROBES) -> np.ndarray:
 
 def location_and_spread(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mean and standard deviation of each row, with wild values pulled in."""
-    values = np.sort(z[:, probes(z.shape[1])], axis=1)
-    edge = values.shape[1] // 100
-    low, high = values[:, edge, None], values[:, -1 - edge, None]
-    reach = np.where(high > low, 2 * (high - low), np.inf)
-    values = np.clip(values, low - reach, high + reach)
-    centre = values.mean(1)
-    spread = np.sqrt(np.square(values - centre[:, None]).mean(1))
-    for v in np.flatnonzero(values[:, 0] == values[:, -1]):  # the probes may miss a brief pulse
+    values = _thinned(z, _PROBES).copy()
+    values.sort()
+    count = values.shape[1]
+    low, high = values[:, count // 100, None], values[:, -1 - count // 100, None]
+    if ((values[:, -1:] - values[:, :1]) > 3 * (high - low)).any():
+        reach = np.where(high > low, 2 * (high - low), np.inf)
+        values = np.clip(values, low - reach, high + reach)
+    centre = values.sum(1) / count
+    deviations = values - centre[:, None]
+    spread = np.sqrt(np.vecdot(deviations, deviations) / count)
+    for v in (values[:, 0] == values[:, -1]).nonzero()[0]:  # the probes may miss a brief pulse
         centre[v], spread[v] = values[v, 0], (z[v] - values[v, 0]).std()
     return centre, spread
 
 
+def _thinned(z: np.ndarray, most: int) -> np.ndarray:
+    return z if z.shape[1] <= most else z.take(probes(z.shape[1], most), 1)
+
+
 def duplicates(z: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Which rows repeat an earlier one, perhaps in other units."""
-    standard = (z[:, probes(z.shape[1], 256)] - centre[:, None]) / np.where(spread, spread, 1)[
-        :, None
-    ]
-    repeated = np.zeros(len(z), bool)
-    likeness = (
-        np.corrcoef(standard + 1e-100 * np.arange(standard.shape[1])) if len(z) > 1 else [[1]]
-    )
-    for later, earlier in np.argwhere(np.tril(np.abs(likeness) > 1 - 1e-12, -1)):
-        sign = np.sign(likeness[later][earlier])
-        gap = (z[later] - centre[later]) * spread[earlier] - sign * (
-            z[earlier] - centre[earlier]
-        ) * spread[later]
-        repeated[later] |= np.abs(gap).max() <= 1e-6 * spread[later] * spread[earlier]
+    some = _thinned(z, 64) - centre[:, None]
+    products, repeated = (some @ some.T).tolist(), np.zeros(len(z), bool)
+    for a, b in combinations(range(len(z)), 2):
+        if products[a][b] ** 2 > (1 - 1e-10) * products[a][a] * products[b][b]:
+            sign = np.sign(products[a][b])
+            gap = (z[b] - centre[b]) * spread[a] - sign * (z[a] - centre[a]) * spread[b]
+            repeated[b] |= np.abs(gap).max() <= 1e-6 * spread[a] * spread[b]
     return repeated
 
 
@@ -63,22 +69,31 @@ def white_noise(
     noise = np.zeros(len(z))
     if z.shape[1] < POINTS:
         return noise
-    moving = (z[:, POINTS - 1 :] != z[:, : 1 - POINTS]) | (z[:, 4:-3] != z[:, : 1 - POINTS])
     signed = differences(z, t, even)
     every = np.abs(signed)
-    for v in np.flatnonzero(moving.any(1)):
-        sizes = every[v, moving[v]]
-        middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
-        noise[v] = np.sqrt(np.square(sizes[sizes <= 5.2 * middle]).mean())
-    count = signed.shape[1] // _BLOCK
-    if caps is None or not count:
+    moving = (z[:, POINTS - 1 :] != z[:, : 1 - POINTS]) | (z[:, 4:-3] != z[:, : 1 - POINTS])
+    for v, sizes in enumerate(every):
+        if len(sizes := sizes[moving[v]]):
+            sizes.sort()
+            sizes = sizes[: sizes.searchsorted(5.2 * sizes[len(sizes) // 2], "right")]
+            noise[v] = math.sqrt(np.vecdot(sizes, sizes) / len(sizes))
+    if caps is None or (noise <= _FINEST_ROUNDING * caps).all():
         return noise
-    blocks = np.sort(every[:, : count * _BLOCK].reshape(len(z), count, _BLOCK))
-    signs = np.signbit(signed[:, : count * _BLOCK]).reshape(blocks.shape)
+    return _near_worst(noise, signed, caps)
+
+
+def _near_worst(noise: np.ndarray, signed: np.ndarray, caps: np.ndarray) -> np.ndarray:
+    """`noise`, raised to what its worst blocks of differences show."""
+    if not (count := signed.shape[1] // _BLOCK):
+        return noise
+    signed = signed[:, : count * _BLOCK].reshape(len(noise), count, _BLOCK)
+    blocks, signs = np.abs(signed), np.signbit(signed)
+    blocks.sort()
     levels = blocks[:, :, _BLOCK // 2] / 0.6745
     # Differences of noise alternate in sign and fill a block; truncation and kinks do not.
     alternating = (signs[:, :, 1:] != signs[:, :, :-1]).sum(2) > 0.6 * _BLOCK
-    levels = np.sort(np.where(alternating & (blocks[:, :, _BLOCK // 6] > levels / 20), levels, 0))
+    levels = np.where(alternating & (blocks[:, :, _BLOCK // 6] > levels / 20), levels, 0)
+    levels.sort()
     worst = np.maximum(
         (levels[:, -1] - 1.5 * noise) / 1.3, levels[:, count * 9 // 10] - 0.7 * noise
     )
@@ -113,7 +128,8 @@ def measure_noise(
 
 def held_inputs(record: Record, noise: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Which inputs are held between samples: those that move in steps too large to be noise."""
-    n = record.n_states
+    if (n := record.n_states) == len(record.z):
+        return np.zeros(0, bool)
     at = probes(len(record.t) - 1)
     flat = (record.z[n:, at] == record.z[n:, at + 1]).mean(1) > 0.45
     return noise[n:] > np.where(flat, 0.02, 0.3) * spread[n:]
@@ -123,15 +139,16 @@ def measure_pace(record: Record, noise: np.ndarray) -> np.ndarray:
     """The usual size of each state's derivative, over lags long enough to rise above the noise."""
     n, t = record.n_states, record.t
     pace, open_, lag = np.zeros(n), np.ones(n, bool), 1
-    at = probes(len(t))
-    ends = record.bounds[np.searchsorted(record.bounds, at, "right")]
+    at, z, band = probes(len(t), 512), record.z[:n], np.square(noise[:n])
+    ends = record.bounds[record.bounds.searchsorted(at, "right")]
     while open_.any() and len(at := at[inside := at + lag < ends]) >= min(len(t) // 2, 16):
-        ends = ends[inside]
-        squares = np.square(record.z[:n, at + lag] - record.z[:n, at])
-        cap = np.partition(squares, len(at) * 49 // 50, axis=1)[:, len(at) * 49 // 50, None]
-        mean = np.minimum(squares, np.where(cap > 0, 4 * cap, np.inf)).mean(1)
-        signal = np.maximum(mean - 2 * noise[:n] ** 2, 0.1 * mean)
-        pace[open_] = np.sqrt(signal[open_]) / (t[at + lag] - t[at]).mean()
-        open_ &= (mean < 8 * noise[:n] ** 2) & (mean > 0)
+        ends, later = ends[inside], at + lag
+        squares = np.square(z.take(later, 1) - z.take(at, 1))
+        squares.sort()
+        cap = squares[:, len(at) * 49 // 50, None]
+        mean = np.minimum(squares, np.where(cap > 0, 4 * cap, np.inf)).sum(1) / len(at)
+        signal = np.sqrt(np.maximum(mean - 2 * band, 0.1 * mean))
+        pace = np.where(open_, signal * (len(at) / (t[later] - t[at]).sum()), pace)
+        open_ &= (mean < 8 * band) & (mean > 0)
         lag *= 3
     return pace

@@ -32,7 +32,7 @@ class Tolerance:
     slack: np.ndarray  # smooth error of the derivative, which no mode is expected to explain
     resolution: float = _RESOLUTION
 
-    @property
+    @cached_property
     def fine(self) -> "Tolerance":
         """The tolerance that gets the most digits out of modes that are already known."""
         return replace(self, resolution=_FINE_RESOLUTION)
@@ -43,9 +43,12 @@ class Tolerance:
 
     def drift(self, profile: Profile) -> np.ndarray:
         """The weight of each source of drift, as the summary kernels take it."""
-        slack = np.square(self.slack) * profile.cell + np.square(self.resolution * profile.pace)
-        weights = [np.square(profile.scale), np.square(self.coupling), slack * profile.step]
-        return np.ascontiguousarray((weights / np.square(self.noise)).T)
+        known = vars(self).get("_drift")
+        if known is None or known[0] is not profile:
+            slack = np.square(self.slack) * profile.cell + np.square(self.resolution * profile.pace)
+            weights = np.array([profile.scale**2, self.coupling**2, slack * profile.step])
+            known = vars(self)["_drift"] = profile, (weights / self.noise**2).T.copy()
+        return known[1]
 
     def usual_drift(self, profile: Profile) -> np.ndarray:
         """What a usual step adds to the variance of each state, in units of its noise variance."""
@@ -57,7 +60,7 @@ def first_tolerance(profile: Profile) -> Tolerance:
     n = len(profile.scale)
     shares = np.minimum(profile.lasting_noise * profile.weight, 0.1)
     # A state that is measured far better than the rest has only this allowance, so it is generous.
-    reach = np.linalg.norm(shares) * np.where(shares[:n] < 0.2 * shares.max(), 4.0, 1.0)
+    reach = np.sqrt(shares @ shares) * np.where(shares[:n] < 0.2 * shares.max(), 4.0, 1.0)
     return Tolerance(profile.lasting_noise[:n], profile.pace * reach, np.zeros(n))
 
 
@@ -97,12 +100,14 @@ class Steps:
         return out
 
     def factors(
-        self, segments: np.ndarray, n_groups: int, states: np.ndarray, tolerance: Tolerance, cell: int = 0
+        self, segments: np.ndarray, n_groups: int, states: np.ndarray, tolerance: Tolerance
     ) -> tuple[np.ndarray, np.ndarray]:
         """Factors (groups, states, terms + 1, terms + 1) of the segments, and their rows."""
         width = len(self.terms) + 1
         factors, counts = np.zeros((n_groups, len(states), width, width)), np.zeros(n_groups)
-        drift, cell = tolerance.drift(self.profile), cell or self.profile.cell
+        # Without noise to average out, long cells lose nothing.
+        cell = self.profile.cell * (4 if tolerance.clean(self.profile).all() else 1)
+        drift = tolerance.drift(self.profile)
 
         summarise(self.rows, segments, cell, states, tolerance.noise, drift, factors, counts)
         return factors, counts

@@ -75,18 +75,22 @@ class Surveyor:
         path: Path,
         switches: Switches,
         segments: np.ndarray,
-        own: tuple[int, int],
+        own: tuple[int, int] | None = None,
     ) -> Summary:
-        """The summary of the samples ``own[0]:own[1]``, given what `locate_switches` found."""
+        """The summary of a chunk's `own` samples, or of all, given what `locate_switches` found."""
         excerpt, rows = steps.excerpt, steps.excerpt.rows
-        grid = excerpt.grid(GRID)
-        fitted = _cut(steps.unblurred(path.segments), grid, own)
-        # Without noise to average out, long cells lose nothing.
-        cell = self.profile.cell * (4 if self.tolerance.clean(self.profile).all() else 1)
-        factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance.fine, cell)
-        holes = grid[:0] if steps.record.even else 1 + np.flatnonzero(np.diff(rows) > 1)
-        start, stop, mode = _cut(segments, holes, own).T
-        mine = (own[0] <= switches.sample) & (switches.sample < own[1])
+        fitted, mine = steps.unblurred(path.segments), np.ones(len(switches.sample), bool)
+        surprises, whole = np.empty((0, 3), np.int64), own or (0, len(rows))
+        if own:
+            fitted = _cut(fitted, excerpt.grid(GRID), own)
+            mine = (own[0] <= switches.sample) & (switches.sample < own[1])
+            surprises = _surprises(steps, path, own)
+        if not steps.record.even:
+            segments = _cut(segments, 1 + np.flatnonzero(np.diff(rows) > 1), whole)
+        elif own:
+            segments = _cut(segments, rows[:0], own)
+        factors = steps.factors(fitted, len(self.coefficients), self.free, self.tolerance.fine)
+        start, stop, mode = segments.T
         at = switches.sample[mine]
         events = (
             excerpt.run_of(at),
@@ -95,15 +99,15 @@ class Surveyor:
             switches.target[mine],
             switches.jump[mine],
         )
-        places, sizes = _surprises(steps, path, own)
+
         return Summary(
             *factors,
             *path.misfit(self.profile.cell, fitted),
-            own[1] - own[0],
-            np.column_stack([excerpt.run_of(start), rows[start], rows[stop - 1] + 1, mode]),
-            np.column_stack(events),
+            whole[1] - whole[0],
+            np.array([excerpt.run_of(start), rows[start], rows[stop - 1] + 1, mode]).T,
+            np.array(events).T,
             switches.time[mine],
-            np.column_stack([excerpt.run_of(places), rows[places], sizes]),
+            surprises,
         )
 
     def _tasks(self, runs: Sequence[Run], client: Any) -> Iterator["_Task"]:
@@ -165,8 +169,8 @@ def _cut(segments: np.ndarray, cuts: np.ndarray, own: tuple[int, int]) -> np.nda
     return np.column_stack([edges[:-1], edges[1:], home[:, 2]])[inside]
 
 
-def _surprises(steps: Steps, path: Path, own: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Samples around which the model fails, which may show a mode that it lacks."""
+def _surprises(steps: Steps, path: Path, own: tuple[int, int]) -> np.ndarray:
+    """Rows around which the model fails, which may show a mode that it lacks."""
     gaps = path.gaps()
     gaps = gaps[gaps[:, 1] - gaps[:, 0] >= _SHORTEST_SURPRISE]
     edges = steps.excerpt.grid(_SURPRISE_BLOCK) - 1
@@ -174,7 +178,8 @@ def _surprises(steps: Steps, path: Path, own: tuple[int, int]) -> tuple[np.ndarr
     places = np.concatenate([gaps.sum(1) // 2, ((edges[1:] + edges[:-1]) // 2)[costs > _SURPRISE]])
     sizes = np.concatenate([_SURPRISE * (gaps[:, 1] - gaps[:, 0]), costs[costs > _SURPRISE]])
     mine = (own[0] <= places) & (places < own[1])
-    return places[mine], sizes[mine].astype(np.int64)
+    places, excerpt = places[mine], steps.excerpt
+    return np.array([excerpt.run_of(places), excerpt.rows[places], sizes[mine]], np.int64).T
 
 
 def _combined(parts: Iterable[Summary]) -> Summary:

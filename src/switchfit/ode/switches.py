@@ -22,44 +22,36 @@ def locate_switches(
     """
     record, profile, segments = steps.record, steps.profile, path.segments.copy()
     t, n, h = record.t, record.n_states, profile.step
-    stretch = np.searchsorted(record.bounds, segments[:, 0], "right")
+    stretch = record.bounds.searchsorted(segments[:, 0], "right")
     gaps = segments[1:, 0] - segments[:-1, 1]
-    at = 1 + np.flatnonzero(
-        (stretch[1:] == stretch[:-1]) & (gaps <= _WIDEST_GAP + profile.lifting.blur)
-    )
-    before, after, anchors, linked = (
-        segments[at - 1],
-        segments[at],
-        path.anchors[at],
-        path.linked[at],
-    )
-    left, right, blur = t[before[:, 1] - 1], t[after[:, 0]], path.blur[at] * h
-    reach = np.where(linked, h + 3 * blur, 1e-3 * h)
-    limits = np.column_stack(
-        [np.maximum(left - reach, t[before[:, 0]]), np.minimum(right + reach, t[after[:, 1] - 1])]
-    )
-    pairs = np.column_stack(
-        [
-            anchors,
-            before[:, 2],
-            after[:, 2],
-            record.bounds[stretch[at] - 1],
-            record.bounds[stretch[at]],
+    at = (
+        1
+        + ((stretch[1:] == stretch[:-1]) & (gaps <= _WIDEST_GAP + profile.lifting.blur)).nonzero()[
+            0
         ]
     )
+    before, after = segments[at - 1], segments[at]
+    anchors, linked, ends = path.anchors[at], path.linked[at], path.ends[at]
+    left, right, blur = t[before[:, 1] - 1], t[after[:, 0]], path.blur[at] * h
+    reach, limits = np.where(linked, h + 3 * blur, 1e-3 * h), np.empty((len(at), 2))
+    limits[:, 0] = np.maximum(left - reach, t[before[:, 0]])
+    limits[:, 1] = np.minimum(right + reach, t[after[:, 1] - 1])
+    pairs = np.empty((len(at), 6), np.int64)
+    pairs[:, :2], pairs[:, 2], pairs[:, 3] = anchors, before[:, 2], after[:, 2]
+    pairs[:, 4], pairs[:, 5] = record.bounds[stretch[at] - 1], record.bounds[stretch[at]]
     starts = np.ascontiguousarray(record.z.T[anchors])
-    starts[:, :, :n] -= path.ends[at, :, 0] * tolerance.noise
+    starts[:, :, :n] -= ends[:, :, 0] * tolerance.noise
     carried = 2 + profile.lifting.blur
-    variances = path.ends[at, :, 1] + tolerance.fine.usual_drift(profile) * carried
+    variances = ends[:, :, 1] + tolerance.fine.usual_drift(profile) * carried
     deviations = np.sqrt(variances.sum(1)) * tolerance.noise
-    substeps = 8.0 if exact else min(40 / profile.timescale, 8.0)
+    substeps = min((160 if exact else 40) / profile.timescale, 8.0)
     field, samples = (*steps.terms.table, coefficients), (record.z, t, profile.held, substeps)
     points, rates, results = starts.copy(), np.zeros(starts.shape), np.empty((len(at), 2))
     meet(field, samples, pairs, limits, deviations, points, rates, results)
     apart = np.abs(points[:, 0, :n] - points[:, 1, :n])
     moved = (np.abs(rates[:, :, :n]).max(1) * h / profile.scale).max(1, keepdims=True)
     met = apart <= np.maximum(_JUMP_DEVIATIONS * deviations, _SMALLEST_JUMP * moved * profile.scale)
-    jump = ~met.all(1) & (~linked | (profile.lifting.blur > 0))
+    jump = ~met.all(1) if profile.lifting.blur else ~(met.all(1) | linked)
     if jump.any():
         middle = np.repeat((left + right)[jump, None] / 2, 2, 1)
         moved_to = starts[jump], rates[jump], results[jump]
@@ -70,15 +62,14 @@ def locate_switches(
         jump, (right - left) / np.sqrt(12), np.minimum(results[:, 1], limits[:, 1] - limits[:, 0])
     )
     time_error = np.where(blur > h, blur, time_error) + 2e-16 * np.abs(time)
-    state_error = np.tile(profile.noise, (len(at), 1))
-    state_error[:, :n] = (
-        np.sqrt(1 / (1 / variances).sum(1) + variances.sum(1) * jump[:, None] / 4) * tolerance.noise
-    )
+    state_error = profile.noise[None].repeat(len(at), 0)
+    pooled = np.sqrt(1 / (1 / variances).sum(1)) * tolerance.noise
+    state_error[:, :n] = np.hypot(pooled, deviations * (0.5 * jump)[:, None])
     # Flows that meet across a spike in one mode, or that part across a gap, show no switch.
     real = np.where(jump, gaps[at - 1] <= profile.lifting.blur, before[:, 2] != after[:, 2])
     real &= np.isfinite(points).all((1, 2))
     sample = _first_after(t, time + np.minimum(3 * time_error, 0.01 * h), before, after)
-    columns = (
+    columns: tuple[np.ndarray, ...] = (
         sample,
         before[:, 2],
         after[:, 2],
@@ -89,10 +80,10 @@ def locate_switches(
         *rates.transpose(1, 0, 2),
         state_error,
     )
-    segments[at[real] - 1, 1] = segments[at[real], 0] = np.maximum.accumulate(sample[real])
-    return Switches(*(column[real] for column in columns)), segments[
-        segments[:, 1] > segments[:, 0]
-    ]
+    if not real.all():
+        at, columns = at[real], tuple(column[real] for column in columns)
+    segments[at - 1, 1] = segments[at, 0] = np.maximum.accumulate(columns[0])
+    return Switches(*columns), segments[segments[:, 1] > segments[:, 0]]
 
 
 def _first_after(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class Excerpt:
 
     def run_of(self, samples: np.ndarray) -> np.ndarray:
         """The run that each of these samples belongs to."""
-        return self.runs[np.searchsorted(self.record.bounds, samples, "right") - 1]
+        return self.runs[self.record.bounds.searchsorted(samples, "right") - 1]
 
     def grid(self, size: int) -> np.ndarray:
         """The samples, after the first, that begin a new block of `size` rows of their run."""
@@ -46,7 +47,7 @@ class Excerpt:
     def only(self, usable: np.ndarray) -> "Excerpt":
         """Without the other samples, and cut wherever that or the clock leaves a gap."""
         record, bounds = self.record, self.record.bounds
-        if record.even and usable.all() and (np.diff(bounds) >= MIN_STRETCH).all():
+        if record.even and usable.all() and (bounds[1:] - bounds[:-1]).min() >= MIN_STRETCH:
             return self
         kept = np.flatnonzero(usable)
         origin = np.searchsorted(bounds, kept, "right") - 1
@@ -75,7 +76,7 @@ def read_windows(
 ) -> Excerpt:
     """The complete rows of `windows`. `step` is the usual step, where it is already known."""
     chunks = [runs[w.run].read(w.start, w.stop) for w in windows]
-    bounds = np.cumsum([0, *(len(chunk.x) for chunk in chunks)])
+    bounds = np.array([0, *accumulate(len(chunk.x) for chunk in chunks)])
     n_states, n_inputs = chunks[0].x.shape[1], chunks[0].u.shape[1]
     z, t = np.empty((n_states + n_inputs, bounds[-1])), np.empty(bounds[-1])
     rows, usable = np.empty(bounds[-1], np.int64), np.ones(bounds[-1], bool)

@@ -94,7 +94,7 @@ def merge_pieces(
         best, proved = _fewest(searched, rungs if delta else rungs[:shown], tolerance, shown)
     labels = _certain_labels(items, best.labels, noise * derived / noise.sum())
     modes = full.pooled(labels)
-    order = np.argsort(-modes.counts, kind="stable")
+    order, central = (-modes.counts).argsort(kind="stable"), slice(len(basis), items.width)
     pieces = pieces[pieces[:, 0].argsort()]
     pieces = pieces[labels[pieces[:, 2]] >= 0]
     pieces[:, 2] = order.argsort()[labels[pieces[:, 2]]]
@@ -102,7 +102,7 @@ def merge_pieces(
         segments=pieces,
         n_modes=len(modes),
         coefficients=modes.coefficients(record.n_states)[order],
-        error=float(modes.rescaled(np.ones(record.n_states)).errors().sum()),
+        error=float(np.square(modes.factors[:, central, central]).sum()),
         proved=proved,
         within_tolerance=bool(best.error <= tolerance),
         delta=float(delta or derived / total / rates.weights.min() ** 2),
@@ -125,8 +125,8 @@ def _reduce(record: Record, basis: Basis, rates: Rates, pieces: np.ndarray) -> I
         )
     factors, block = np.zeros((len(counts), width, width)), sample_block(basis, width)
     factors[:, terms, terms] = RIDGE * np.sqrt(counts)[:, None]
-    batches = np.flatnonzero(np.diff(lengths.cumsum() * width**2 // WORK_PER_CALL)) + 1
-    for batch in np.split(pieces, batches) if len(batches) else [pieces]:
+    calls = lengths.cumsum() * width**2 // WORK_PER_CALL
+    for batch in np.split(pieces, np.flatnonzero(np.diff(calls)) + 1) if calls[-1] else [pieces]:
         reduce_pieces(*basis.scaled.table, record.z, rates.targets, batch, factors, block)
     return Items(factors, len(basis), counts)
 

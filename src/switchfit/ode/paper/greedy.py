@@ -69,17 +69,17 @@ def _grow(
     members, errors = np.zeros(len(items), bool), np.empty(len(items))
     members[seed], size, n_free = True, 1, np.count_nonzero(free)
     coefficients, ridge = np.empty((items.width - p, p)), np.zeros_like(group)
+    diagonal = ridge.ravel()[: p * (items.width + 1) : items.width + 1]
     for _ in range(_MAX_ROUNDS):
-        variance = allowances @ members / (items.counts @ members)
-        ridge.flat[: p * (items.width + 1) : items.width + 1] = np.sqrt(variance)
+        variance = float(allowances.dot(members) / items.counts.dot(members))
+        diagonal.fill(variance**0.5)
         join(group, ridge, ridged, work[0])
         kernels.fit(ridged, coefficients)
         kernels.misfits(items.factors, coefficients, errors)
         allowed = allowances + p * variance
-        candidates = np.flatnonzero(free & ~members)
-        ratios = errors[candidates] / np.maximum(allowed[candidates], 1e-300)
-        certain = np.count_nonzero(ratios <= 1)
-        ranks = np.where(ratios <= 1, 0, errors[candidates] / items.counts[candidates])
+        candidates = (free > members).nonzero()[0]
+        ranks = np.where(errors <= allowed, 0, errors / items.counts)[candidates]
+        certain = len(ranks) - np.count_nonzero(ranks)
         candidates = candidates[ranks.argsort(kind="stable")[: certain + 1 + size // 2]]
         earlier = members.copy()
         kernels.recruit(ridged, items.factors, p, candidates, allowed, members, work)

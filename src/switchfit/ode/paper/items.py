@@ -53,13 +53,13 @@ class Items:
     def coefficients(self, n_targets: int | None = None) -> np.ndarray:
         """Each item's own fit (items, targets, terms) of its last `n_targets` derivatives."""
         out = np.empty((len(self), n_targets or self.width - self.n_terms, self.n_terms))
-        for factor, coefficients in zip(self.factors, out, strict=True):
-            kernels.fit(factor, coefficients)
+        for k in range(len(out)):
+            kernels.fit(self.factors[k], out[k])
         return out
 
     def misfits(self, coefficients: np.ndarray) -> np.ndarray:
         """The squared errors (models, items) of coefficients (models, targets, terms)."""
         out = np.empty((len(coefficients), len(self)))
-        for model, row in zip(coefficients, out, strict=True):
-            kernels.misfits(self.factors, model, row)
+        for k in range(len(out)):
+            kernels.misfits(self.factors, coefficients[k], out[k])
         return out

@@ -54,7 +54,8 @@ def estimate_rates(record: Record, steps: int, eps: float | None) -> Rates:
     stencils.differentiate(backward, record.z, t, behind)
     stencils.differentiate(stencils.forward(steps), record.z, t, ahead)
     stencils.differentiate(stencils.central(reach), record.z, t, highest, binomials / record.step)
-    central[:, ~inside] = highest[:, ~inside] = 0.0
+    edges = (~inside).nonzero()[0]
+    central[:, edges] = highest[:, edges] = 0.0
     weights = _weights(np.abs(central).sum(1) / np.count_nonzero(inside))
     gap, size = np.empty((2, len(inside)))
     compare_estimates(behind, ahead, weights, gap, size)
