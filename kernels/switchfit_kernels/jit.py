@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,11 +48,18 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, fastmath=_SAFE_FASTMATH, _nrt=False)
 
 
+def part(function: Function, **options: Any) -> Function:
+    """Compile into the calling kernel, with no entry from Python and no cache file of its own.
+
+    Both cost more to build than the function itself. Called from Python, it runs uncompiled.
+    """
+    options |= {"fastmath": _SAFE_FASTMATH, "error_model": "numpy", "_nrt": False}
+    return cast(Function, register_jitable(no_cfunc_wrapper=True, **options)(function))
+
+
 def inline(function: Function) -> Function:
-    """Paste a small function into the hot loop that calls it."""
-    return _compile(
-        function, fastmath=_SAFE_FASTMATH, _nrt=False, forceinline=True, no_cpython_wrapper=True
-    )
+    """A part that is pasted into the hot loop that calls it."""
+    return part(function, forceinline=True)
 
 
 def exact_kernel(function: Function) -> Function:

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
+from switchfit_kernels.jit import lean_kernel, part
 
 CONSTANT, VARIABLE, MUL, ADD, SUB, DIV, POW, COPY, NEG = range(9)
 SIN, COS, TAN, EXP, LOG, SQRT, ABS, TANH, ATAN = range(9, 18)
 
 
-@lean_kernel
+@part
 def _apply(operation: int, a: float, b: float) -> float:
     if operation == DIV:
         return a / b
@@ -47,7 +47,7 @@ def _apply(operation: int, a: float, b: float) -> float:
     return a
 
 
-@lean_kernel
+@part
 def evaluate_point(
     codes: np.ndarray, constants: np.ndarray, z: np.ndarray, slots: np.ndarray
 ) -> None:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, part
 from switchfit_kernels.least_squares import absorb, join
 from switchfit_kernels.ode.summaries import cell_changes, restart, whiten
 
@@ -16,14 +16,14 @@ CELLS_PER_BLOCK = 4
 _CONFIRMED = 0.75
 
 
-@lean_kernel
+@part
 def _start_from_prior(factor: np.ndarray, precision: float) -> None:
     for i in range(len(factor)):
         for j in range(len(factor)):
             factor[i, j] = precision if i == j < len(factor) - 1 else 0.0
 
 
-@lean_kernel
+@part
 def _occam(factor: np.ndarray, precision: float) -> float:
     """Twice the log of how far the data narrowed the prior."""
     total, product = 0.0, 1.0
@@ -68,7 +68,7 @@ def best_cuts(
             for b in range(longest):
                 low = max((first + b) * CELLS_PER_BLOCK - 1, first * CELLS_PER_BLOCK)
                 high = (first + b + 1) * CELLS_PER_BLOCK - 1
-                whiten(cells[low:high], size, i, noise[i], drift[i], carried, block, np.int64(0))
+                whiten(cells[low:high], size, i, noise[i], drift[i], carried, block, 0)
                 absorb(factor, block, high - low)
                 earlier, error = error, factor[-1, -1] ** 2
                 costs[b] += error + _occam(factor, precision[o])
@@ -81,7 +81,7 @@ def best_cuts(
     return origin
 
 
-@lean_kernel
+@part
 def _gain(
     posterior: np.ndarray,
     data: np.ndarray,
@@ -98,7 +98,7 @@ def _gain(
     return apart
 
 
-@lean_kernel
+@part
 def _update(
     posterior: np.ndarray, data: np.ndarray, precision: np.ndarray, work: np.ndarray
 ) -> tuple[float, float]:

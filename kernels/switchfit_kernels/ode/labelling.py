@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import inline, kernel, lean_kernel
+from switchfit_kernels.jit import inline, kernel, lean_kernel, part
 
 STAY, LINKED, BROKEN, FOUND, SKIPPED = range(5)
 # Where a step costs the leader less than this, no other mode can gain on it.
@@ -61,7 +61,7 @@ def _mix(
     return total
 
 
-@lean_kernel
+@part
 def _quiet_until(residuals: np.ndarray, variances: np.ndarray, start: int, stop: int) -> int:
     """Nearly the first step from `start` on at which this mode's residual is not negligible."""
     for low in range(start, stop - _STRIDE, _STRIDE):
@@ -92,7 +92,7 @@ def best_path(
 
     `prices` are those of a switch inside a step, of a break in the state's continuity, and of
     an unexplained sample. A break may also pass over `skip` samples, across which smoothing has
-    spread it. `arrivals` says how each sample was reached, and `running` is the least cost up to it.
+    spread it. `arrivals` says how each sample was reached; `running` is the least cost up to it.
     """
     n_modes, n = residuals.shape[0], residuals.shape[1]
     switch, jump, unexplained = prices
@@ -191,7 +191,7 @@ def best_path(
     labels[low], arrivals[low] = mode, BROKEN
 
 
-@lean_kernel
+@part
 def _filter(
     residuals: np.ndarray, variances: np.ndarray, first: int, last: int, track: np.ndarray
 ) -> None:
@@ -230,9 +230,9 @@ def place_switches(
 ) -> float:
     """Move each linked boundary to its most likely step; returns the cost saved.
 
-    For the boundary before each segment, `anchors` gets a sample `inset` back on either side, `ends`
-    (segments, 2, 2, states) their offsets from the true state and the variances of those, and
-    `blur` the deviation of the switch time, in steps.
+    For the boundary before each segment, `anchors` gets a sample `inset` back on either side,
+    `ends` (segments, 2, 2, states) their offsets from the true state and the variances of those,
+    and `blur` the deviation of the switch time, in steps.
     """
     n, saved = residuals.shape[1], 0.0
     ahead, behind = np.empty((2 * memory + 1, 2 * n + 1)), np.empty((2 * memory + 1, 2 * n + 1))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, part
 from switchfit_kernels.terms import evaluate_point
 
 Field = tuple[np.ndarray, np.ndarray, np.ndarray]  # codes, constants, (modes, states, terms)
@@ -15,7 +15,7 @@ Samples = tuple[np.ndarray, np.ndarray, np.ndarray, float]
 _STAGE_TIME, _STAGE_WEIGHT = np.array([0.0, 0.5, 0.5, 1.0]), np.array([1.0, 2.0, 2.0, 1.0]) / 6
 
 
-@lean_kernel
+@part
 def _rates(
     field: Field,
     samples: Samples,
@@ -54,7 +54,7 @@ def _rates(
         out[i] = total
 
 
-@lean_kernel
+@part
 def _flow(
     field: Field,
     samples: Samples,

@@ -6,7 +6,7 @@ or the trapezoid where every window holds a kink. So no rule reaches across a sw
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, lean_kernel, part
 from switchfit_kernels.ode.roughness import POINTS, barycentric
 from switchfit_kernels.terms import evaluate_block
 
@@ -17,7 +17,7 @@ _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 _BLOCK = 256
 
 
-@lean_kernel
+@part
 def _pace(z: np.ndarray, t: np.ndarray, weight: np.ndarray, k: int) -> float:
     fastest = 0.0
     for v in range(len(weight)):
@@ -72,7 +72,7 @@ def choose_rules(
             kinked[k] = 100.0 * smoothest < central < np.inf
 
 
-@lean_kernel
+@part
 def rule_weights(t: np.ndarray, k: int, place: int, out: np.ndarray) -> float:
     """Weights that integrate over step k, as shares of the step; returns their absolute sum."""
     start = k - place
@@ -96,7 +96,7 @@ def rule_weights(t: np.ndarray, k: int, place: int, out: np.ndarray) -> float:
     return size
 
 
-@lean_kernel
+@part
 def _central(
     values: np.ndarray, last: np.ndarray, w: np.ndarray, h: float, out: np.ndarray
 ) -> None:
@@ -142,7 +142,7 @@ def integrate_terms(
                 at, out = begin - CENTRAL - low, integrals[j, begin:end]
                 _central(leave[j, at:], arrive[j, at:], table[CENTRAL], even_step, out)
         for k in range(first, last):
-            rule = np.int64(rules[k])
+            rule: int = np.int64(rules[k])  # type: ignore[assignment]
             if rule == CENTRAL and even_step > 0.0:
                 continue
             if rule == NO_STEP:

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, lean_kernel, part
 
 POINTS = 8
 NOISE_BAND = 5.0
 _UNIT = 1 / math.sqrt(3432)
 
 
-@lean_kernel
+@part
 def barycentric(t: np.ndarray, start: int, weights: np.ndarray) -> None:
     """Weights of the divided difference on POINTS times, with their span as the unit of time."""
     inverse = 1.0 / (t[start + POINTS - 1] - t[start])

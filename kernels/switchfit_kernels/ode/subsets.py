@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, part
 
 # Columns have unit length; one that adds less than this squared length is dependent.
 _DEPENDENT = 1e-26
 
 
-@lean_kernel
+@part
 def _triangularise(
     columns: np.ndarray, active: np.ndarray, work: np.ndarray, order: np.ndarray
 ) -> int:
@@ -45,7 +45,7 @@ def _triangularise(
     return k
 
 
-@lean_kernel
+@part
 def _survey(
     work: np.ndarray,
     order: np.ndarray,

@@ -12,14 +12,14 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, part
 from switchfit_kernels.least_squares import absorb
 
 SOURCES = 3
 _BLOCK = 64
 
 
-@lean_kernel
+@part
 def cell_changes(rows: np.ndarray, start: int, size: int, count: int, out: np.ndarray) -> None:
     """``out[c]``: how each accumulated row changes from the mean of cell c to that of c + 1."""
     inverse, last = 1.0 / size, len(rows) - 1
@@ -43,7 +43,7 @@ def cell_changes(rows: np.ndarray, start: int, size: int, count: int, out: np.nd
                 t0, t1, t2, t3 = s0 + r0[k] - a0, s1 + r1[k] - a1, s2 + r2[k] - a2, s3 + r3[k] - a3
 
 
-@lean_kernel
+@part
 def whiten(
     cells: np.ndarray,
     size: int,
@@ -76,7 +76,7 @@ def whiten(
         carried[n_terms + 1] = variance * kept
 
 
-@lean_kernel
+@part
 def restart(carried: np.ndarray, size: int) -> None:
     """Forget the past, as at the first cell of a segment."""
     for j in range(len(carried) - 1):

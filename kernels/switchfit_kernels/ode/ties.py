@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, lean_kernel
+from switchfit_kernels.jit import kernel, part
 from switchfit_kernels.least_squares import absorb, solve
 
 
-@lean_kernel
+@part
 def _apart(root: np.ndarray, a: int, b: int) -> float:
     """The variance of the difference of two coefficients whose covariance is ``root @ root.T``."""
     ours, theirs, variance = root[a], root[b], 0.0
@@ -17,7 +17,7 @@ def _apart(root: np.ndarray, a: int, b: int) -> float:
     return variance
 
 
-@lean_kernel
+@part
 def _merge(
     theta: np.ndarray,
     root: np.ndarray,
@@ -100,7 +100,7 @@ def tie(
                 used = 1.0 if a == k or groups[m, term[a]] == first[a] else 0.0
                 for i in range(height):
                     block[a, i] = used * source[i]
-            absorb(factor, block, np.int64(height))
+            absorb(factor, block, height)
         # Row k stands for the value zero, so that dropping is a merge like any other.
         theta, inverse = np.zeros(k + 1), np.zeros((k + 2, k))
         solve(factor, k, k, theta)

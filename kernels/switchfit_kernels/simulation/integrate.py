@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
+from switchfit_kernels.jit import lean_kernel, part
 from switchfit_kernels.simulation.layout import (
     BLOW_UP,
     CHATTERING,
@@ -24,7 +24,6 @@ from switchfit_kernels.simulation.layout import (
     Signal,
     Work,
 )
-from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import value_and_slope
 from switchfit_kernels.simulation.regions import cross, next_crossing
 from switchfit_kernels.simulation.steps import (

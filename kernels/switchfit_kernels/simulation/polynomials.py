@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from switchfit_kernels.jit import part
 from switchfit_kernels.simulation.layout import NEVER
-from switchfit_kernels.simulation.parts import part
 
 _CAUTIOUS_MOVES = 300
 

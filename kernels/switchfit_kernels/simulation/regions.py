@@ -1,5 +1,6 @@
 """Events of a switched system: crossing a guard, and starting or ceasing to slide on it."""
 
+from switchfit_kernels.jit import part
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     NO_EVENT,
@@ -9,7 +10,6 @@ from switchfit_kernels.simulation.layout import (
     Program,
     Work,
 )
-from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import first_root, polished
 from switchfit_kernels.simulation.series import weighted
 from switchfit_kernels.simulation.sliding import CAPTURE, LAYER, WEIGHT_SLACK

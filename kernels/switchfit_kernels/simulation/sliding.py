@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from switchfit_kernels.jit import part
 from switchfit_kernels.simulation.layout import (
     BASIS,
     CORNERS,
@@ -21,7 +22,6 @@ from switchfit_kernels.simulation.layout import (
     Program,
     Work,
 )
-from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.series import evaluate, extend, magnitude, weighted
 
 SLIDES = -1

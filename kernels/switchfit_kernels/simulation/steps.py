@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from switchfit_kernels.jit import part
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     PEAK,
@@ -15,7 +16,6 @@ from switchfit_kernels.simulation.layout import (
     Signal,
     Work,
 )
-from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import first_root, value_and_slope
 from switchfit_kernels.simulation.regions import choose_modes, release
 from switchfit_kernels.simulation.series import evaluate, extend, magnitude, weighted

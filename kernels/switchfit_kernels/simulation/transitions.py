@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from switchfit_kernels.jit import part
 from switchfit_kernels.simulation.layout import (
     CORNERS,
     LOOPED,
@@ -16,7 +17,6 @@ from switchfit_kernels.simulation.layout import (
     Program,
     Work,
 )
-from switchfit_kernels.simulation.parts import part
 from switchfit_kernels.simulation.polynomials import first_root, polished, value_and_slope
 from switchfit_kernels.simulation.regions import band
 

@@ -13,14 +13,18 @@ import numpy as np
 
 from switchfit.errors import InputError
 from switchfit.ode import pieces
-from switchfit.ode.discovery import Candidate, Search, TooManyModes
+from switchfit.ode.candidates import Candidate
+from switchfit.ode.discovery import Search, TooManyModes
 from switchfit.ode.equations import Structure
+from switchfit.ode.moves import merges
 from switchfit.ode.steps import Steps, Tolerance, first_tolerance
 
 # The slacks at which to look for more modes, as shares of the best residual so far.
 _TIGHTENINGS = (1 / 2, 1 / 8, 1 / 40, 1 / 400)
 _EXTRA_MODES = 10
+# Shares of the usual derivative: what modes must differ by, and small and large slacks.
 _TWINS = _ROUGH = 3e-3
+_POOR = 0.1
 _FEW_UNEXPLAINED = 0.01
 # A smooth error below this share of the derivative is not worth a mode.
 _NEGLIGIBLE = 1e-4
@@ -35,18 +39,33 @@ class Modes(NamedTuple):
 
 def find_modes(steps: Steps, structure: Structure, n_modes: int | None) -> Modes:
     """The modes of the default method; exactly `n_modes` of them, if that is given."""
-    search = Search(steps, structure, first_tolerance(steps.profile))
+    first = Search(steps, structure, first_tolerance(steps.profile))
+    search, best = _at_noise(first)
+    if best is None or not _is_plausible(search, best):
+        loose = _with_slack(search, best, n_modes)
+        # Many modes under noise can hide from a quick search. Look hard before giving up on them.
+        if best is not None or (loose.tolerance.slack < _POOR * steps.profile.pace).all():
+            return loose
+        search, best = _at_noise(replace(first, patient=True, by_count={}))
+        if best is None or not _is_plausible(search, best):
+            return loose
+    return _covering(search, _with_count(search, best, n_modes), _ROUGH * steps.profile.pace)
+
+
+def _at_noise(search: Search) -> tuple[Search, Candidate | None]:
+    """The best modes with no slack, and the search with the coupling that they give."""
     try:
-        best: Candidate | None = search.discover()
+        best = search.discover()
     except TooManyModes:
-        best = None
-    if best is not None and not search.clean and len(best.path.segments):
-        search = replace(search, tolerance=_coupled(search, best), by_count={})
-        best = search.improve(search.settle(best.path.segments))
-    if best is not None and _down_to_noise(search, best) and not _is_patchwork(search, best):
-        best = _with_count(search, best, n_modes)
-        return _covering(search, best, _ROUGH * steps.profile.pace)
-    return _with_slack(search, best, n_modes)
+        return search, None
+    if search.clean or not len(best.path.segments):
+        return search, best
+    search = replace(search, tolerance=_coupled(search, best), by_count={})
+    return search, search.improve(search.settle(best.path.segments))
+
+
+def _is_plausible(search: Search, best: Candidate) -> bool:
+    return _down_to_noise(search, best) and not _is_patchwork(search, best)
 
 
 def adopt_modes(steps: Steps, structure: Structure, segments: np.ndarray) -> Modes:
@@ -101,7 +120,7 @@ def _down_to_noise(search: Search, best: Candidate) -> bool:
 
 
 def _is_patchwork(search: Search, best: Candidate) -> bool:
-    """Whether the modes are so many and brief, or so alike, that they may be sharing out an error."""
+    """Whether the modes are so many, or so alike, that they may be sharing out an error."""
     profile, (start, stop, modes) = search.steps.profile, best.path.segments.T
     if search.overfits(best):
         return True
@@ -125,7 +144,7 @@ def _with_count(search: Search, best: Candidate, n_modes: int | None) -> Candida
         return weaker
     while best.n_modes > n_modes:
         # Merged modes would otherwise lose their samples as unexplained.
-        merged = next(search.merges(best, 1))
+        merged = next(merges(search, best))
         search.tolerance = loosened(search, search.evaluate(merged), merged)
         best = search.settle(merged)
     return best
@@ -159,11 +178,15 @@ def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) 
                 return
             candidate = search.reduced(candidate)
 
-    if tightest is not None:
-        keep(tight, tightest)
     turn = 0
     while turn < len(_TIGHTENINGS):
         score, origin, best = min(found.values(), key=lambda entry: entry[0])
+        if (
+            best.unexplained < _FEW_UNEXPLAINED
+            and best.n_modes >= (n_modes or 0)
+            and (residual_level(origin, best) < _NEGLIGIBLE * profile.pace).all()
+        ):
+            break
         missed = min(best.unexplained, 0.1) * profile.pace * (best.unexplained > 0.01)
         slack = _TIGHTENINGS[turn] * np.maximum(residual_level(origin, best), missed)
         most = max(best.n_modes + _EXTRA_MODES, n_modes or 0)
@@ -173,6 +196,10 @@ def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) 
         except TooManyModes:
             break
         turn = 0 if min(entry[0] for entry in found.values()) < score - 1 else turn + 1
+    if tightest is not None and (
+        n_modes or _score(tight, tightest) < min(entry[0] for entry in found.values()) + 2
+    ):
+        keep(tight, tightest)
     if n_modes is not None and n_modes not in found:
         raise too_few_modes(n_modes, max(k for k in found if k < n_modes))
     _, search, best = found[n_modes] if n_modes else min(found.values(), key=lambda entry: entry[0])
@@ -183,7 +210,7 @@ def _with_slack(tight: Search, tightest: Candidate | None, n_modes: int | None) 
 
 
 def _covering(search: Search, best: Candidate, widest: np.ndarray) -> Modes:
-    """The same modes, with more slack if that explains what they leave: smooth errors have long tails."""
+    """The same modes, with more slack where the long tails of a smooth error need it."""
     wider, found = search, best
     while found.unexplained > _FEW_UNEXPLAINED and (wider.tolerance.slack < widest).any():
         slack = np.maximum(4 * wider.tolerance.slack, 1e-6 * search.steps.profile.pace)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from switchfit.ode.boundary.tree import descend
 from switchfit.ode.discovery import Search
 from switchfit.ode.identify import Study
 from switchfit.ode.labelling import Labelling
+from switchfit.ode.moves import joining_loss
 from switchfit.ode.settings import Settings
 from switchfit.ode.steps import make_steps
 
 _MOST_UNEXPLAINED = 0.03
 _MOST_SLACK = 0.15
 _FEWEST_STEPS_A_SWING = 2.5
-_MOST_TERMS_TO_TRY = 130
+_MOST_TERMS_TO_TRY = {1: 130, 2: 35}
 
 
 def doubts(study: Study, settings: Settings, labelling: Labelling) -> Iterator[str]:
@@ -29,14 +31,20 @@ def doubts(study: Study, settings: Settings, labelling: Labelling) -> Iterator[s
     remedy = (
         "add `terms`, pass the plant's inputs as `u`, or raise `order` if rates are not measured"
     )
-    if profile.timescale < _FEWEST_STEPS_A_SWING:
+    if not profile.spread[free].any() and (profile.noise[free] > 1e-9 * profile.scale[free]).any():
         yield (
-            f"the sampling is too coarse: a state moves by its whole spread in {profile.timescale:.1f} "
-            "steps, so noise, switches and dynamics cannot be told apart; sample faster"
+            "no state varies by more than its noise, so there are no dynamics to find; excite the "
+            "plant, sample faster, or check that the rows are in the order of time"
+        )
+    elif profile.timescale < _FEWEST_STEPS_A_SWING:
+        yield (
+            "the sampling is too coarse: a state moves by its whole spread in "
+            f"{profile.timescale:.1f} steps, so noise, switches and dynamics cannot be told apart; "
+            "sample faster"
         )
     elif _higher_degree_helps(study, settings):
         yield (
-            f"degree={settings.degree} is too low: degree={settings.degree + 1} explains the data "
+            f"degree={settings.degree} is too low: a higher one explains the data "
             "better, and some modes may only patch the missing terms; raise `degree` or add `terms`"
         )
     elif slack.max() > _MOST_SLACK:
@@ -62,7 +70,7 @@ def contradicted(study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarra
         study.path.misfit(cell, np.column_stack([segments[:, :2], modes]))[0].sum(0)
         for modes in np.divmod(segments[:, 2], len(study.equations.plain))
     )
-    return bool((theirs > 1.5 * ours).any())
+    return bool((theirs > 1.15 * ours).any())
 
 
 def plain_jumps(study: Study) -> int:
@@ -74,29 +82,36 @@ def plain_jumps(study: Study) -> int:
 
 
 def _higher_degree_helps(study: Study, settings: Settings) -> bool:
-    """Whether one more degree needs fewer modes, or removes most of the residual."""
+    """Whether a higher degree needs fewer modes, or removes most of the residual."""
     profile, tolerance, n_modes = study.steps.profile, study.tolerance, len(study.equations.plain)
     search = Search(study.steps, study.structure, tolerance)
     if search.clean or (n_modes == 1 and not tolerance.slack.any()) or not len(study.path.segments):
         return False
-    higher = replace(settings, degree=settings.degree + 1)
-    if higher.width - 8 * len(settings.states) > _MOST_TERMS_TO_TRY:
+    # Two more if there is room, since one more does nothing for a field that is odd or even.
+    options = (replace(settings, degree=settings.degree + more) for more in (2, 1))
+    higher = next(
+        (s for s in options if s.n_terms <= _MOST_TERMS_TO_TRY[s.degree - settings.degree]), None
+    )
+    if higher is None:
         return False
     try:
         structure = higher.structure(study.steps.record.z, profile)
     except InputError:
         return False
     steps = make_steps(study.measured, profile, structure.basis.scaled, settings.degree)
-    free, segments = structure.free, study.path.segments
-    ours, theirs = (s.factors(segments, n_modes, free, tolerance)[0] for s in (study.steps, steps))
-    before, after = (np.square(factors[:, :, -1, -1]).sum(0) for factors in (ours, theirs))
-    added = n_modes * (len(steps.terms) - len(study.steps.terms))
-    if ((after < 0.3 * before) & (before - after > 100 + 3 * added)).any():
+    segments, width = steps.unblurred(study.path.segments), len(steps.terms) + 1
+    theirs = steps.factors(segments, n_modes, structure.free, tolerance)[0]
+    # The present terms, on the very same rows.
+    present = np.append(structure.basis.degrees <= settings.degree, True).nonzero()[0]
+    ours = np.linalg.qr(theirs[..., present], mode="r")
+    before, after = (np.square(factors[:, :, -1, -1]) for factors in (ours, theirs))
+    gains, added = before - after, width - len(present)
+    if (gains.sum(0) > np.maximum(0.7 * before.sum(0), 100 + 3 * n_modes * added)).any():
         return True
-    if n_modes == 1:
-        return False
-    whole = np.column_stack([segments[:, :2], np.zeros(len(segments), np.int64)])
-    as_one = np.square(
-        steps.factors(pieces.by_size(whole), 1, free, tolerance)[0][0, :, -1, -1]
-    ).sum()
-    return bool(as_one < before.sum() - 100)
+    # Pieces of one curve fit better as one mode of higher degree than they do apart.
+    allowance = 10 + 2 * len(structure.free) * max(width - 2 * len(present), 0)
+    return any(
+        gains[[a, b]].sum() - joining_loss(theirs[a], theirs[b])
+        > allowance + 0.01 * before[[a, b]].sum()
+        for a, b in combinations(range(n_modes), 2)
+    )

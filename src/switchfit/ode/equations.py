@@ -128,7 +128,7 @@ def _starts(
     alone = np.array([choice.active for choice in choices])
     starts = [np.where(alone, np.arange(n_modes)[:, None], -1)]
     if n_modes > 1 and not all(choice.sure for choice in choices):
-        varied = alone.any(0)
+        varied = alone.sum(0) > 0
         if len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS:
             starts.append(_jointly(columns, prices, varied, least.sum()))
     return starts

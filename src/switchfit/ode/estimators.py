@@ -208,8 +208,8 @@ class SwitchedODE(_ODEEstimator):
             guards, tree, accuracy = fit_regions(study.labelled, basis)
         if accuracy < _LEAST_GUARD_ACCURACY and contradicted(study, basis, guards, tree):
             concerns.append(
-                f"the guards give the right mode at only {accuracy:.0%} of the samples, so the mode "
-                "is not a function of the state; use HybridODE if it has memory (hysteresis, "
+                f"the guards give the right mode at only {accuracy:.0%} of the samples, so the "
+                "mode is not a function of the state; use HybridODE if it has memory (hysteresis, "
                 "timers), or else raise `guard_degree`"
             )
         if (jumps := plain_jumps(study)) >= max(3, len(study.located[0].jump) / 5):
@@ -278,7 +278,7 @@ class HybridODE(_ODEEstimator):
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def fit(self, X: Any, t: Any = None, u: Any = None, *, client: Any = None) -> Self:
-        """Find the modes, their equations, the transitions and the resets; see `SwitchedODE.fit`."""
+        """Find the modes, their equations, transitions and resets; see `SwitchedODE.fit`."""
         from switchfit.ode.transitions import fit_transitions
 
         found = self._identify(X, t, u, client, find_modes, jumps=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -88,4 +89,4 @@ def make_labelling(
 
 def _by_run(values: np.ndarray, runs: np.ndarray, n_runs: int) -> list[np.ndarray]:
     edges = np.searchsorted(runs, np.arange(n_runs + 1)).tolist()
-    return [values[low:high] for low, high in zip(edges, edges[1:], strict=False)]
+    return [values[low:high] for low, high in pairwise(edges)]

@@ -36,7 +36,7 @@ def label(
 
     Parameters
     ----------
-    model : SwitchedSystem or HybridAutomaton
+    model : SwitchedSystem, HybridAutomaton, or a fitted estimator of either
     X, t, u
         As in `SwitchedODE.fit`. Named columns are matched to the model's by name.
     n_jobs : int, optional
@@ -44,6 +44,7 @@ def label(
     client : dask.distributed.Client, optional
         Label the chunks on its workers.
     """
+    model = getattr(model, "model_", model)
     if not isinstance(model, ContinuousModel):
         raise InputError(
             f"label takes a SwitchedSystem or a HybridAutomaton, not {type(model).__name__}"

@@ -86,7 +86,8 @@ class FitReport:
             f"{s} {value:.2g}" for s, value in zip(symbols, model.noise or (), strict=False)
         )
         lines = [
-            f"{sum(labelling.lengths)} samples: {labelling.unexplained:.2%} unexplained, {labelling.left_out} left out",
+            f"{sum(labelling.lengths)} samples: {labelling.unexplained:.2%} unexplained, "
+            f"{labelling.left_out} left out",
             f"noise: {noise}",
             f"guard accuracy: {self.guard_accuracy:.2%}",
         ]
@@ -97,7 +98,8 @@ class FitReport:
             values, errors = np.abs(model.coefficients[mode]), self.standard_errors[mode]
             worst = (errors[values > 0] / values[values > 0]).max(initial=0.0)
             lines.append(
-                f"mode {mode}: {count} samples; residual {', '.join(residuals)}; largest relative standard error {worst:.2g}"
+                f"mode {mode}: {count} samples; residual {', '.join(residuals)}; "
+                f"largest relative standard error {worst:.2g}"
             )
             if self.undetermined[mode]:
                 lines.append(

@@ -54,7 +54,7 @@ class Sample:
         return replace(self, windows=self.windows | added) if added else self
 
     def with_rare(self, switches: np.ndarray, seen: Counter[tuple[int, int]]) -> "Sample":
-        """With more of each kind of switch (run, row, source, target) that it has `seen` little of."""
+        """With more of each kind of switch (run, row, source, target) that is seldom `seen`."""
         kinds, sample = switches[:, 2] * 65536 + switches[:, 3], self
         for kind in np.unique(kinds).tolist():
             places = switches[kinds == kind]
@@ -97,6 +97,7 @@ def first_sample(runs: Sequence[Run], width: int) -> tuple[Sample, Excerpt]:
             else f"between missing values and pauses, at most {longest} samples follow each other"
         )
         raise InputError(
-            f"X is too short: {cause}, and at least {POINTS + 2} are needed; record for longer or sample faster"
+            f"X is too short: {cause}, and at least {POINTS + 2} are needed; "
+            "record for longer or sample faster"
         )
     return sample, excerpt

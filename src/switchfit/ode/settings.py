@@ -40,10 +40,16 @@ class Settings:
     jumps: bool
 
     @property
+    def n_terms(self) -> int:
+        """The terms that an equation may use."""
+        return comb(len(self.states) + len(self.inputs) + self.degree, self.degree) + len(
+            self.terms
+        )
+
+    @property
     def width(self) -> int:
         """About how many values the stages keep for each sample."""
-        variables = len(self.states) + len(self.inputs)
-        return comb(variables + self.degree, variables) + len(self.terms) + 8 * len(self.states)
+        return self.n_terms + 8 * len(self.states)
 
     def structure(self, z: np.ndarray, profile: Profile) -> Structure:
         """The terms, and what is known of their coefficients, for the full samples `z`."""
@@ -127,7 +133,7 @@ def _per_column(value: Any, names: Sequence[str], argument: str) -> tuple[Any, .
         return (value,) * len(names)
     if len(value) != len(names):
         raise InputError(
-            f"{argument} has {len(value)} entries; give one value, or one for each of {tuple(names)}"
+            f"{argument} has {len(value)} entries; give one, or one for each of {tuple(names)}"
         )
     return tuple(value)
 

@@ -195,8 +195,12 @@ def _combined(parts: Iterable[Summary]) -> Summary:
         for mode in np.flatnonzero(part.counts):
             for ours, theirs in zip(total.factors[mode], part.factors[mode], strict=True):
                 join(ours, theirs, ours, scratch)
-        sums = [a + b for a, b in zip(total[1:5], part[1:5], strict=True)]
-        total = Summary(total.factors, *sums, *total[-4:])
+        total = total._replace(
+            counts=total.counts + part.counts,
+            squares=total.squares + part.squares,
+            n_steps=total.n_steps + part.n_steps,
+            n_usable=total.n_usable + part.n_usable,
+        )
     assert total is not None  # the profile was measured on usable rows of these runs
     segments, switches, times, surprises = map(np.concatenate, zip(*kept, strict=True))
     worst = np.lexsort((surprises[:, 1], surprises[:, 0], -surprises[:, 2]))[:_MOST_SURPRISES]

@@ -82,7 +82,10 @@ def read_windows(
     rows, usable = np.empty(bounds[-1], np.int64), np.ones(bounds[-1], bool)
     if step is None:
         step = _usual_step(
-            [runs[w.run].step or np.diff(c.t) for w, c in zip(windows, chunks, strict=True)]
+            [
+                (runs[w.run].step or 0.0) if c.t is None else np.diff(c.t)
+                for w, c in zip(windows, chunks, strict=True)
+            ]
         )
     even = True
     for window, chunk, low, high in zip(windows, chunks, bounds[:-1], bounds[1:], strict=True):

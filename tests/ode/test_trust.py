@@ -1,0 +1,144 @@
+"""Standard errors, warnings and errors: a poor model never comes back silently."""
+
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.io import loadmat
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import switchfit as sf
+from ode import plants
+from ode.plants import STEP
+from switchfit.datasets import add_noise
+
+
+@pytest.mark.parametrize("name", ["spring", "predators"])
+@pytest.mark.parametrize("noise", [1e-4, 1e-2])
+def test_standard_errors_cover_the_truth_as_often_as_they_claim(name, noise):
+    system, scores = plants.model(name), []
+    x = np.concatenate(plants.runs(name))
+    for seed in range(25):
+        found = sf.SwitchedODE(plants.degree(name)).fit(
+            add_noise(plants.runs(name), noise, seed), STEP
+        )
+        values = found.model_.terms.evaluate(x.T.copy()).T
+        for mode, errors in enumerate(found.report_.standard_errors):
+            own = np.bincount(
+                system.predict_mode(x)[np.concatenate(found.labels_) == mode]
+            ).argmax()
+            true = np.linalg.lstsq(values, system.predict(x, mode=int(own)))[0].T
+            scores += list(
+                (found.model_.coefficients[mode] - true)[errors > 0] / errors[errors > 0]
+            )
+    assert 0.88 < np.mean(np.abs(scores) < 1.96) <= 0.995
+    assert 0.55 < np.mean(np.abs(scores) < 1) < 0.83
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_a_low_degree_warns(noise):
+    with pytest.warns(sf.FitWarning) as caught:
+        sf.SwitchedODE(1).fit(add_noise(plants.runs("predators"), noise), STEP)
+    assert any("degree=1 is too low" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("amplitude", [1.0, 2.0, 2.8])
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_a_curve_cut_into_modes_warns(amplitude, noise):
+    t = np.arange(4000) * STEP
+    x = (
+        sf.SwitchedSystem.from_equations("a' = v\nv' = -sin(a) - 0.02*v")
+        .simulate([amplitude, 0], t)
+        .x
+    )
+    with pytest.warns(sf.FitWarning) as caught:
+        sf.SwitchedODE(1).fit(add_noise(x, noise), STEP)
+    assert any("too low" in str(each.message) for each in caught)
+
+
+def test_coarse_sampling_warns():
+    with pytest.warns(sf.FitWarning) as caught:
+        sf.SwitchedODE(1).fit([x[::30] for x in plants.runs("spring")], 30 * STEP)
+    assert any("sample faster" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("example", ["thermostat", "bouncing_ball"])
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_memory_and_jumps_point_to_hybrid_ode(example, noise):
+    data = getattr(sf.datasets, example)()
+    with pytest.warns(sf.FitWarning, match="HybridODE"):
+        sf.SwitchedODE(1).fit(add_noise(data.train, noise), data.step)
+
+
+@pytest.mark.parametrize("make", [np.asarray, lambda x: x.cumsum(0)])
+@pytest.mark.parametrize("estimator", [sf.SwitchedODE, sf.HybridODE])
+def test_data_without_dynamics_warn(make, estimator):
+    with pytest.warns(sf.FitWarning):
+        estimator(1).fit(make(np.random.default_rng(0).standard_normal((2000, 2))), STEP)
+
+
+def test_terms_that_one_orbit_cannot_determine_are_named():
+    t = np.arange(1000) * STEP
+    found = sf.SwitchedODE(2).fit({"c": np.cos(t), "s": np.sin(t)}, STEP)
+    assert set(found.report_.undetermined[0]) == {"1", "c^2", "s^2"}
+    assert "c' = -s\n" in str(found.model_)
+
+
+RUN = np.column_stack([np.cos(np.arange(50) / 9), np.sin(np.arange(50) / 9)])
+
+
+@pytest.mark.parametrize(
+    ("options", "X", "t", "message"),
+    [
+        ({}, [], 0.1, "empty|no "),
+        ({}, [RUN, RUN[:, :1]], 0.1, "run 1"),
+        ({}, np.where(np.arange(50)[:, None] == 17, np.inf, RUN), 0.1, "row 17"),
+        ({}, RUN[:5], 0.1, "too short"),
+        ({}, RUN * np.nan, 0.1, "too short|missing"),
+        ({}, RUN, np.minimum(np.arange(50.0), 30), "row 31"),
+        ({}, RUN, -0.1, "positive"),
+        (
+            {"degree": 30},
+            np.sin(np.outer(np.arange(50), np.arange(1, 7)) / 20),
+            0.1,
+            "lower degree",
+        ),
+        ({"degree": 1.5}, RUN, 0.1, "degree must"),
+        ({"n_modes": 0}, RUN, 0.1, "n_modes"),
+        ({"order": [1, 2, 1]}, RUN, 0.1, "order has 3"),
+        ({"method": "sindy"}, RUN, 0.1, "method must"),
+        ({"delta": 0.1}, RUN, 0.1, "need method"),
+        ({"fixed": {"y": "x1"}}, RUN, 0.1, "fixed names 'y'"),
+        ({"terms": ["log(x1)"]}, RUN, 0.1, "not finite"),
+        ({"n_jobs": 0}, RUN, 0.1, "n_jobs"),
+    ],
+)
+def test_bad_input_names_its_cause(options, X, t, message):
+    with pytest.raises(sf.InputError, match=message):
+        sf.SwitchedODE(**options).fit(X, t)
+
+
+@pytest.mark.parametrize("estimator", [sf.SwitchedODE(1), sf.HybridODE(1)])
+def test_estimators_clone_and_pickle(estimator):
+    with pytest.raises(NotFittedError):
+        clone(estimator).predict(RUN)
+    found = clone(estimator).fit(plants.runs("spring"), STEP)
+    again = pickle.loads(pickle.dumps(found))
+    assert str(again.model_) == str(found.model_)
+    assert str(again.report_) == str(found.report_)
+
+
+@pytest.mark.skipif("SWITCHFIT_DATA" not in os.environ, reason="needs the EMPS record")
+@pytest.mark.filterwarnings("error::switchfit.FitWarning")
+def test_a_measured_drive_gives_its_published_mass_and_friction():
+    record = loadmat(Path(os.environ["SWITCHFIT_DATA"]) / "emps" / "DATA_EMPS.mat")
+    found = sf.SwitchedODE(1, order=2).fit(record["qm"], 1e-3, record["gtau"] * record["vir"])
+    forward, backward = found.model_.coefficients[
+        found.predict_mode([[0, 1], [0, -1]], [[0], [0]]), 1
+    ]
+    mass = 1 / forward[3]
+    physics = mass, -forward[2] * mass, (backward[0] - forward[0]) * mass / 2
+    np.testing.assert_allclose(physics, [95.11, 203.5, 20.39], rtol=0.03)
