@@ -1,6 +1,6 @@
 """Each kernel of the default method against a naive NumPy twin."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from hypothesis import given
@@ -193,9 +193,7 @@ def test_cuts_are_the_best_of_all_partitions(rng):
 
     def cost(edges):
         edges = np.array(edges) * CELLS_PER_BLOCK
-        return sum(
-            2 + evidence(table[a : b - 1]) for a, b in zip(edges[:-1], edges[1:], strict=True)
-        )
+        return sum(2 + evidence(table[a : b - 1]) for a, b in pairwise(edges))
 
     found = [blocks]
     while found[0]:

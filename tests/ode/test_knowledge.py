@@ -51,7 +51,12 @@ def test_an_input_and_an_extra_term(noise, bound, order):
 @pytest.mark.parametrize("noise", [0, 1e-3])
 @pytest.mark.parametrize("told", [None, True])
 def test_held_inputs(hold, noise, told):
-    text = "inputs: u (held)\nx' = v\nmode 0 when x >= 0: v' = u - x - 0.5*v\nmode 1 otherwise: v' = 2*u - 3*x - 0.5*v"
+    text = """
+        inputs: u (held)
+        x' = v
+        mode 0 when x >= 0: v' = u - x - 0.5*v
+        mode 1 otherwise: v' = 2*u - 3*x - 0.5*v
+    """
     system = sf.SwitchedSystem.from_equations(text)
     u = np.random.default_rng(0).normal(0, 10 / hold**0.5, len(TIMES) // hold).repeat(hold)
     x = system.simulate([1, 0], TIMES, u).x
@@ -71,7 +76,10 @@ def test_a_guard_on_an_input():
 
 
 def test_third_order():
-    text = "mode 0 when q >= 0: q''' = -q'' - 4*q' - 3*q - 1\nmode 1 otherwise: q''' = -q'' - 4*q' - 2*q + 1"
+    text = """
+        mode 0 when q >= 0: q''' = -q'' - 4*q' - 3*q - 1
+        mode 1 otherwise: q''' = -q'' - 4*q' - 2*q + 1
+    """
     system = sf.SwitchedSystem.from_equations(text)
     x = plants.integrate(system, (1, 0, 1), TIMES)
     found = sf.SwitchedODE(1, order=3).fit(x[:, 0], STEP)

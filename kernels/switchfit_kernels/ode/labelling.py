@@ -17,18 +17,21 @@ _QUIET, _STRIDE = 1e-3, 8
 
 @lean_kernel
 def combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """``out = weights @ rows``, skipping zero weights and leaving the BLAS threads asleep."""
-    for first in range(0, rows.shape[1], 1024):
+    """``out = weights @ rows``, leaving the BLAS threads asleep."""
+    last = len(rows) - 1
+    for first in range(0, rows.shape[1], 512):
         for o in range(len(out)):
-            target = out[o, first : first + 1024]
+            target, row = out[o, first : first + 512], weights[o]
             for k in range(len(target)):
                 target[k] = 0.0
-            for j in range(len(rows)):
-                weight = weights[o, j]
-                if weight != 0.0:
-                    source = rows[j, first:]
+            # Three rows to a pass, since each pass loads and stores the target.
+            for j in range(0, len(rows), 3):
+                j1, j2 = min(j + 1, last), min(j + 2, last)
+                a, b, c = row[j], row[j1] * (j1 > j), row[j2] * (j2 > j1)
+                if a != 0.0 or b != 0.0 or c != 0.0:
+                    x, y, z = rows[j, first:], rows[j1, first:], rows[j2, first:]
                     for k in range(len(target)):
-                        target[k] += weight * source[k]
+                        target[k] += a * x[k] + b * y[k] + c * z[k]
 
 
 @inline

@@ -103,7 +103,7 @@ def _higher_degree_helps(study: Study, settings: Settings) -> bool:
     theirs = steps.factors(segments, n_modes, structure.free, tolerance)[0]
     # The present terms, on the very same rows.
     present = np.append(structure.basis.degrees <= settings.degree, True).nonzero()[0]
-    ours = np.linalg.qr(theirs[..., present], mode="r")
+    ours = np.asarray(np.linalg.qr(theirs[..., present], mode="r"))
     before, after = (np.square(factors[:, :, -1, -1]) for factors in (ours, theirs))
     gains, added = before - after, width - len(present)
     if (gains.sum(0) > np.maximum(0.7 * before.sum(0), 100 + 3 * n_modes * added)).any():

@@ -163,10 +163,14 @@ def _cut(segments: np.ndarray, cuts: np.ndarray, own: tuple[int, int]) -> np.nda
     """The parts of `segments` within `own`, split at `cuts`."""
     if not len(segments):
         return segments
-    edges = np.unique(np.clip(np.concatenate([segments[:, :2].ravel(), cuts]), *own))
-    home = segments[np.searchsorted(segments[:, 0], edges[:-1], "right") - 1]
-    inside = (home[:, 0] <= edges[:-1]) & (edges[:-1] < home[:, 1])
-    return np.column_stack([edges[:-1], edges[1:], home[:, 2]])[inside]
+    edges = np.concatenate([segments[:, 0], segments[:, 1], cuts])
+    edges.sort()
+    edges = np.minimum(np.maximum(edges, own[0]), own[1])
+    start, stop = edges[:-1], edges[1:]
+    home = segments[segments[:, 0].searchsorted(start, "right") - 1]
+    inside = (start < stop) & (home[:, 0] <= start) & (start < home[:, 1])
+    home[:, 0], home[:, 1] = start, stop
+    return home[inside]
 
 
 def _surprises(steps: Steps, path: Path, own: tuple[int, int]) -> np.ndarray:
