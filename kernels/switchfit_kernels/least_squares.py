@@ -10,14 +10,21 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import lean_kernel
+from switchfit_kernels.jit import lean_kernel, part
 
 
 @lean_kernel
 def absorb(factor: np.ndarray, block: np.ndarray, count: int) -> None:
-    """Add the rows ``block[:, :count].T`` to `factor` by Householder steps, destroying `block`."""
+    """Add the rows ``block[:, :count].T`` to `factor`, destroying `block`."""
+    _reflect(factor, block, count, count)
+
+
+@part
+def _reflect(factor: np.ndarray, block: np.ndarray, first: int, rows: int) -> None:
+    """Householder steps, for a block whose column j is zero below its ``first + j`` rows."""
     width = factor.shape[0]
     for j in range(width):
+        count = min(first + j, rows)
         pivot = block[j]
         below = 0.0
         for i in range(count):
@@ -48,7 +55,7 @@ def join(first: np.ndarray, second: np.ndarray, out: np.ndarray, scratch: np.nda
         for j in range(width):
             out[i, j] = first[i, j]
             scratch[j, i] = second[i, j]
-    absorb(out, scratch, width)
+    _reflect(out, scratch, min(width, 1), width)
 
 
 @lean_kernel

@@ -16,7 +16,7 @@ from switchfit_kernels.ode.ties import tie
 
 # Past these sizes, the searches that start from all terms or from all modes take too long.
 _MOST_TERMS_BACKWARD = 60
-_MOST_JOINT_COLUMNS = 250
+_MOST_JOINT_COLUMNS = {True: 250, False: 90}  # by whether the search is thorough
 # A fit whose chi-square is this near that of all the terms has nothing left to gain.
 _EXHAUSTED = 6.0
 # Such a fit is the only one, if exchanging any of its terms costs this much.
@@ -129,7 +129,7 @@ def _starts(
     starts = [np.where(alone, np.arange(n_modes)[:, None], -1)]
     if n_modes > 1 and not all(choice.sure for choice in choices):
         varied = alone.sum(0) > 0
-        if len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS:
+        if len(prices) + n_modes * varied.sum() <= _MOST_JOINT_COLUMNS[thorough]:
             starts.append(_jointly(columns, prices, varied, least.sum()))
     return starts
 
