@@ -268,17 +268,7 @@ def test_flows_meet_at_the_switch(rng):
         return run.y[0, -1]
 
     z = np.array([[flow(int(time > when), time) for time in t]])
-    points, rates, results = z.T[None, [0, 3]].copy(), np.zeros((1, 2, 1)), np.empty((1, 2))
-    pairs, limits = np.array([[0, 3, 0, 1, 0, 4]]), np.array([[0.05, 0.25]])
-    samples = z, t, np.zeros(0, bool), 8.0
-    meet(
-        (*LINEAR.table, fields),
-        samples,
-        pairs,
-        limits,
-        np.full((1, 1), 1e-9),
-        points,
-        rates,
-        results,
-    )
-    np.testing.assert_allclose([results[0, 0], *points.ravel()], [when, 0.5, 0.5], atol=1e-7)
+    points, rates, work = z.T[[0, 3]].copy(), np.zeros((2, 1)), np.zeros((4, 2))
+    known = (*LINEAR.table, fields), (z, t, np.zeros(0, bool), 8.0), (0, 3, 0, 1), (0, 0, 4)
+    time, _ = meet(*known, (0.05, 0.25), np.array([1e-9]), points, rates, work)
+    np.testing.assert_allclose([time, *points.ravel()], [when, 0.5, 0.5], atol=1e-7)

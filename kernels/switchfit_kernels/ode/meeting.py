@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel, part
+from switchfit_kernels.jit import part
 from switchfit_kernels.terms import evaluate_point
 
 Field = tuple[np.ndarray, np.ndarray, np.ndarray]  # codes, constants, (modes, states, terms)
@@ -89,68 +89,63 @@ def _flow(
         point[v] = stage[v]
 
 
-@kernel
+@part
 def meet(
     field: Field,
     samples: Samples,
-    pairs: np.ndarray,
-    limits: np.ndarray,
+    pair: tuple[int, int, int, int],
+    span: tuple[int, int, int],
+    limits: tuple[float, float],
     deviations: np.ndarray,
     points: np.ndarray,
     rates: np.ndarray,
-    results: np.ndarray,
-) -> None:
-    """For each pair, the time within `limits` at which the flows are nearest.
+    work: np.ndarray,
+) -> tuple[float, float]:
+    """The time within `limits` at which two flows are nearest, and its standard error.
 
-    A pair is: the last sample of the source, the first of the target, the two modes, and the
-    bounds of the stretch. `points` (pairs, 2, variables) starts at those samples and ends, with
-    `rates`, at the meeting. `results` gets the time and its standard error, given the standard
-    `deviations` of the flows' difference.
+    `pair` is a sample on either side, then the two modes. `points` (2, variables) starts at those
+    samples and ends, with `rates`, at the meeting. `deviations` are those of the flows' difference.
     """
-    t, n, width = samples[1], field[2].shape[1], points.shape[2]
-    work, earlier = np.zeros((3, max(width, len(field[0])))), np.zeros(n)
-    for s in range(len(pairs)):
-        span = (pairs[s, 0], pairs[s, 4], pairs[s, 5])
-        earliest, latest = limits[s, 0], limits[s, 1]
-        step = t[pairs[s, 0] + 1] - t[pairs[s, 0]]
-        time = min(max(0.5 * (t[pairs[s, 0]] + t[pairs[s, 1]]), earliest), latest)
-        move = error = bend = 0.0
-        tangent, crossing, middle, doubt = False, False, time, 0.0
-        for turn in range(40):
-            for side in range(2):
-                now = t[pairs[s, side]] if turn == 0 else time
-                duration = time - now if turn == 0 else move
-                mode, point, rate = pairs[s, 2 + side], points[s, side], rates[s, side]
-                _flow(field, samples, span, mode, now, duration, point, rate, work)
-            time += move
-            along, length, turning, bending, overshoot = 0.0, 1e-300, 0.0, 1e-300, 0.0
-            for i in range(n):
-                apart = (rates[s, 0, i] - rates[s, 1, i]) / deviations[s, i]
-                gap = (points[s, 0, i] - points[s, 1, i]) / deviations[s, i]
-                along += gap * apart
-                length += apart * apart
-                if turn > 0:
-                    overshoot -= gap * (apart - earlier[i]) / move
-                    turning += apart * (apart - earlier[i]) / move
-                    bending += ((apart - earlier[i]) / move) ** 2
-                earlier[i] = apart
-            if turn == 1:
-                bend = math.sqrt(bending)
-            error = 2.0 / (math.sqrt(length) + math.sqrt(length + 2.0 * bend))
-            # Fields that agree on the guard touch rather than cross, and the time at which
-            # they agree is far better determined than the time at which the flows do.
-            if turn > 0 and length - turning * turning / bending < 0.01 * bending * step * step:
-                tangent = tangent or (
-                    not crossing and earliest <= time - turning / bending <= latest
-                )
-            move = -turning / bending if tangent else -along / length
-            if tangent and abs(move) < 1e-2 * step and overshoot > 5.0 * math.sqrt(bending):
-                # The flows overlap there, so they cross on either side of it.
-                reach = math.sqrt(2.0 * overshoot / bending)
-                if reach > 0.05 * step:
-                    tangent, crossing, move = False, True, math.copysign(reach, middle - time)
-                    doubt = reach if abs(time - middle) + reach < step else 0.0
-            move = min(max(time + move, earliest), latest) - time
-            if not abs(move) > 1e-3 * min(error, step) + 1e-15 * abs(time):
-                break
-        results[s, 0], results[s, 1] = time, max(error, doubt)
+    t, earlier, (earliest, latest) = samples[1], work[3], limits
+    step = t[pair[0] + 1] - t[pair[0]]
+    time = middle = min(max(0.5 * (t[pair[0]] + t[pair[1]]), earliest), latest)
+    move = error = bend = doubt = 0.0
+    tangent = crossing = False
+    for turn in range(40):
+        for side in range(2):
+            now = t[pair[side]] if turn == 0 else time
+            duration = time - now if turn == 0 else move
+            _flow(
+                field, samples, span, pair[2 + side], now, duration, points[side], rates[side], work
+            )
+        time += move
+        along, length, turning, bending, overshoot = 0.0, 1e-300, 0.0, 1e-300, 0.0
+        for i in range(len(deviations)):
+            apart = (rates[0, i] - rates[1, i]) / deviations[i]
+            gap = (points[0, i] - points[1, i]) / deviations[i]
+            along += gap * apart
+            length += apart * apart
+            if turn > 0:
+                change = (apart - earlier[i]) / move
+                overshoot -= gap * change
+                turning += apart * change
+                bending += change * change
+            earlier[i] = apart
+        if turn == 1:
+            bend = math.sqrt(bending)
+        error = 2.0 / (math.sqrt(length) + math.sqrt(length + 2.0 * bend))
+        # Fields that agree on the guard touch rather than cross, and the time at which
+        # they agree is far better determined than the time at which the flows do.
+        if turn > 0 and length - turning * turning / bending < 0.01 * bending * step * step:
+            tangent = tangent or (not crossing and earliest <= time - turning / bending <= latest)
+        move = -turning / bending if tangent else -along / length
+        if tangent and abs(move) < 1e-2 * step and overshoot > 5.0 * math.sqrt(bending):
+            # The flows overlap there, so they cross on either side of it.
+            reach = math.sqrt(2.0 * overshoot / bending)
+            if reach > 0.05 * step:
+                tangent, crossing, move = False, True, math.copysign(reach, middle - time)
+                doubt = reach if abs(time - middle) + reach < step else 0.0
+        move = min(max(time + move, earliest), latest) - time
+        if not abs(move) > 1e-3 * min(error, step) + 1e-15 * abs(time):
+            break
+    return time, max(error, doubt)

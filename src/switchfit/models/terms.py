@@ -42,12 +42,16 @@ class Terms:
         """The codes that put term j in slot j, computing each shared part once."""
         home = {expression: slot for slot, expression in enumerate(self.expressions)}
         done: dict[Expression, int] = {}
+        seen: dict[int, int] = {}
         rows: list[tuple[int, int, int, int]] = []
         constants: list[float] = []
         spare = len(self)
 
         def emit(expression: Expression) -> int:
             nonlocal spare
+            # Hashing walks the whole expression, and shared parts are mostly the same objects.
+            if (slot := seen.get(id(expression))) is not None:
+                return slot
             if (slot := done.get(expression)) is not None:
                 return slot
             name, *arguments = expression
@@ -57,7 +61,7 @@ class Terms:
                 a, b = emit(arguments[0]), emit(arguments[-1])
             if (slot := home.get(expression)) is None:
                 slot, spare = spare, spare + 1
-            done[expression] = slot
+            done[expression] = seen[id(expression)] = slot
             rows.append((getattr(kernels, name.upper()), slot, a, b))
             constants.append(arguments[0] if name == "constant" else 0.0)
             return slot

@@ -160,7 +160,7 @@ def _jointly(
 
 
 def _of_unit_length(columns: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("...i,...i", columns, columns))
+    lengths = np.sqrt(np.vecdot(columns, columns))
     lengths[..., -1] = 1.0
     return np.ascontiguousarray(columns / np.maximum(lengths, 1e-150)[..., None])
 

@@ -65,7 +65,7 @@ def make_labelling(
     data: Trajectories, summary: Summary, profile: Profile, tolerance: Tolerance
 ) -> Labelling:
     """The labelling that `summary` describes."""
-    segments = summary.segments[np.argsort(summary.segments[:, 0], kind="stable")]
+    segments = summary.segments[summary.segments[:, 0].argsort(kind="stable")]
     later, earlier = segments[1:], segments[:-1]
     apart = (later[:, 1] != earlier[:, 2]) | (later[:, ::3] != earlier[:, ::3]).any(1)
     if not apart.all():
@@ -73,7 +73,7 @@ def make_labelling(
         segments = segments[np.append(True, apart)]
         segments[:, 2] = stops
     runs = summary.switches[:, 0]
-    order = np.argsort(runs, kind="stable")
+    order = runs.argsort(kind="stable")
     times = summary.times + np.array([run.start_time for run in data.runs])[runs]
     by_run = _by_run(times[order], runs[order], len(data.runs))
     steps = np.where(summary.n_steps > 0, summary.n_steps, np.nan)[:, None]
@@ -88,5 +88,5 @@ def make_labelling(
 
 
 def _by_run(values: np.ndarray, runs: np.ndarray, n_runs: int) -> list[np.ndarray]:
-    edges = np.searchsorted(runs, np.arange(n_runs + 1)).tolist()
+    edges = runs.searchsorted(np.arange(n_runs + 1)).tolist()
     return [values[low:high] for low, high in pairwise(edges)]

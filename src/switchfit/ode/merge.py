@@ -38,5 +38,5 @@ def infer_by_merge(
     """
     check_arguments(n_modes, delta)
     rates = estimate_rates(record, steps, eps)
-    pieces = np.column_stack([rates.segments, np.arange(len(rates.segments))])
+    pieces = np.concatenate([rates.segments, np.arange(len(rates.segments))[:, None]], 1)
     return merge_pieces(record, basis, rates, pieces, n_modes, delta)

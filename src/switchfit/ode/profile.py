@@ -1,7 +1,8 @@
 """The facts about a data set that every stage needs, measured once on a sample of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,12 +29,12 @@ class Profile:
     pace: np.ndarray  # (states,): the usual size of the derivative, never zero
     timescale: float  # the steps in which the fastest state moves by its spread
 
-    @property
+    @cached_property
     def weight(self) -> np.ndarray:
         """1 / spread, or zero."""
         return 1 / np.where(self.spread > 0, self.spread, np.inf)
 
-    @property
+    @cached_property
     def cell(self) -> int:
         """How many samples can be averaged without blurring the dynamics."""
         return int(min(max(self.timescale / 8, 1), 128))
@@ -42,7 +43,7 @@ class Profile:
         """Without stuck readings and with the full state; and the doubt that lifting adds."""
         excerpt = _without_stuck(measured, self.stuck_noise)
         record, doubt = self.lifting.apply(excerpt.record)
-        return replace(excerpt, record=record), doubt
+        return Excerpt(record, excerpt.runs, excerpt.rows), doubt
 
 
 def _without_stuck(excerpt: Excerpt, noise: np.ndarray) -> Excerpt:
@@ -59,7 +60,7 @@ def measure(
     centre, spread = signals.location_and_spread(record.z)
     noise, lasting = signals.measure_noise(record, centre, spread)
     is_held = signals.held_inputs(record, noise, spread) if held is None else np.array(held, bool)
-    exact = np.concatenate([np.zeros(n, bool), is_held])
+    exact = n + is_held.nonzero()[0]
     noise[exact] = lasting[exact] = 1e-16 * spread[exact] + 1e-150
     stuck_noise = noise[: 0 if jumps else n].copy()
     record = _without_stuck(measured, stuck_noise).record
@@ -78,7 +79,7 @@ def measure(
     spread = np.where(idle, 0.0, spread)
     pace = signals.measure_pace(record, noise)
     fastest = max((pace / scale)[~idle[:n]], default=0.0) * record.step
-    timescale = 1 / max(fastest, 1 / len(record.t))
+    timescale = 1 / max(float(fastest), 1 / len(record.t))
     pace = np.maximum(pace, 1e-6 * scale / (timescale * record.step))
     return Profile(
         record.step,

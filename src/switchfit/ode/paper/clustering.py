@@ -1,6 +1,8 @@
 """Algorithm 2: merge sets of samples into modes, and settle how many modes there are."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 
 import numpy as np
@@ -80,15 +82,17 @@ def merge_pieces(
     noise = _SAFETY * _sum_by_item(rates.variance, pieces) + _ROUNDING * items.counts
     rungs = _incumbents(items, np.maximum(noise, _SAFETY * items.errors()), n_modes)
     noise += _EXACT * items.counts
-    shown, derived = _modes_shown(np.array([r.error for r in rungs]), noise.sum(), total)
+    shown, derived = _modes_shown([rung.error for rung in rungs], noise.sum(), total)
     if n_modes is not None and n_modes > shown:
         _check_shown(rungs, shown, derived, n_modes)
     searched, tolerance = items, derived
+    if n_modes is not None:
+        rungs = [rungs[n_modes - 1]]
     if delta is not None:
         searched, tolerance = full.rescaled(np.ones(record.n_states)), delta * total
         rungs = [rung.rescaled(1 / rates.weights) for rung in rungs]
     if n_modes is not None:
-        best, proved = pruning_search(searched, rungs[n_modes - 1])
+        best, proved = pruning_search(searched, rungs[0])
     else:
         # Enough modes would meet a derived tolerance by fitting the error that remains.
         best, proved = _fewest(searched, rungs if delta else rungs[:shown], tolerance, shown)
@@ -141,12 +145,13 @@ def _incumbents(items: Items, allowances: np.ndarray, n_modes: int | None) -> li
     return ladder(items, grow_groups(items, allowances, most, n_modes or 1))
 
 
-def _modes_shown(errors: np.ndarray, noise: float, n_samples: float) -> tuple[int, float]:
+def _modes_shown(errors: list[float], noise: float, n_samples: float) -> tuple[int, float]:
     """The number of modes at the last steep fall in error, and the tolerance that goes with it."""
-    enough = int(np.argmax(errors <= noise)) + 1 if errors.min() <= noise else len(errors)
-    falls = -np.diff(np.log(np.maximum(errors[:enough], noise / _SAFETY)))
-    steep = np.flatnonzero(falls >= max(np.log(3), falls.max(initial=0) / 4))
-    shown = int(steep[-1]) + 2 if len(steep) else 1
+    enough = next((k for k, error in enumerate(errors, 1) if error <= noise), len(errors))
+    levels = [max(error, noise / _SAFETY) for error in errors[:enough]]
+    falls = [math.log(more / less) for more, less in pairwise(levels)]
+    steep = max(math.log(3), max(falls, default=0) / 4)
+    shown = max((k for k, fall in enumerate(falls, 2) if fall >= steep), default=1)
     return shown, max(noise, min(2 * errors[shown - 1], max(_NEGLIGIBLE * n_samples, 3 * noise)))
 
 

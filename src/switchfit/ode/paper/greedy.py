@@ -24,13 +24,13 @@ class Partition(NamedTuple):
     def rescaled(self, scales: np.ndarray) -> "Partition":
         """The same partition with the derivatives multiplied by `scales`."""
         groups = self.groups.rescaled(scales)
-        return Partition(self.labels, groups, float(groups.errors().sum()))
+        return Partition(self.labels, groups, groups.error())
 
 
 def partition(items: Items, labels: np.ndarray) -> Partition:
     """Pool the items by label."""
     groups = items.pooled(labels)
-    return Partition(labels, groups, float(groups.errors().sum()))
+    return Partition(labels, groups, groups.error())
 
 
 def grow_groups(items: Items, allowances: np.ndarray, most: int, fewest: int) -> Partition:
@@ -68,7 +68,7 @@ def _grow(
     group[:] = items.factors[seed]
     members, errors = np.zeros(len(items), bool), np.empty(len(items))
     members[seed], size, n_free = True, 1, np.count_nonzero(free)
-    coefficients, ridge = np.empty((items.width - p, p)), np.zeros_like(group)
+    coefficients, ridge = np.empty((items.width - p, p)), np.zeros(group.shape)
     diagonal = ridge.ravel()[: p * (items.width + 1) : items.width + 1]
     for _ in range(_MAX_ROUNDS):
         variance = float(allowances.dot(members) / items.counts.dot(members))
@@ -108,8 +108,12 @@ def ladder(items: Items, finest: Partition) -> list[Partition]:
     """Partitions into 1, 2, ... groups, by doing away with one group of `finest` at a time."""
     rungs, costs = [finest], _JoiningCosts()
     while len(rungs[-1].groups) > 1:
+        if len(rungs[-1].groups) == 2:
+            whole = partition(rungs[-1].groups, np.zeros(2, np.int64))
+            rungs.append(whole._replace(labels=np.zeros_like(finest.labels)))
+            break
         best = _joined(rungs[-1], costs.between(rungs[-1]))
-        if len(best.groups) > 1 and best.error > _FREE_JOIN * rungs[-1].error:
+        if best.error > _FREE_JOIN * rungs[-1].error:
             best = min(best, _dissolved(items, rungs[-1]), key=lambda found: found.error)
         rungs.append(_polish(items, best))
     return rungs[::-1]

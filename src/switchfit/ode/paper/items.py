@@ -34,6 +34,11 @@ class Items:
         """The squared error of each item's own fit."""
         return np.square(self.factors[:, self.n_terms :, self.n_terms :]).sum((1, 2))
 
+    def error(self) -> float:
+        """The sum of `errors`."""
+        corner = self.factors[:, self.n_terms :, self.n_terms :].ravel()
+        return float(corner.dot(corner))
+
     def rescaled(self, scales: np.ndarray) -> "Items":
         """The same items with the first derivatives multiplied by `scales`, and no others."""
         width = self.n_terms + len(scales)

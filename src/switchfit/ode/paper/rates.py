@@ -87,7 +87,7 @@ def check_tolerance(name: str, value: float | None) -> None:
 
 def _inside(bounds: np.ndarray, reach: int) -> np.ndarray:
     """Which samples have `reach` neighbours on each side within their stretch."""
-    longest, needed = int(np.diff(bounds).max(initial=0)), 2 * reach + SHORTEST
+    longest, needed = int((bounds[1:] - bounds[:-1]).max(initial=0)), 2 * reach + SHORTEST
     if longest < needed:
         raise InputError(
             f"the longest unbroken run has {longest} samples, and these stencils need {needed}; "
@@ -107,7 +107,7 @@ def _highest_difference(reach: int) -> tuple[np.ndarray, float]:
 
 
 def _weights(typical: np.ndarray) -> np.ndarray:
-    return np.divide(1.0, typical, out=np.ones_like(typical), where=typical > 0)
+    return 1 / np.where(typical > 0, typical, 1.0)
 
 
 def _quiet(highest: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -116,7 +116,9 @@ def _quiet(highest: np.ndarray, size: np.ndarray) -> np.ndarray:
     for values in highest:
         # Exact zeros come from flat stretches, which say nothing about noise.
         rank = len(values) - 1 - 9 * np.count_nonzero(values) // 10
-        quiet &= values <= np.maximum(faint, _NOISE_CEILING * np.partition(values, rank)[rank])
+        ordered = values.copy()
+        ordered.partition(rank)
+        quiet &= values <= np.maximum(faint, _NOISE_CEILING * ordered[rank])
     return quiet
 
 
@@ -143,7 +145,7 @@ def _largest_difference(gap: np.ndarray, size: np.ndarray, kept: np.ndarray) -> 
 
 def runs_of(mask: np.ndarray) -> np.ndarray:
     """The start and stop of each run of True. Both ends of `mask` are False."""
-    return (np.flatnonzero(mask[1:] != mask[:-1]) + 1).reshape(-1, 2)
+    return ((mask[1:] != mask[:-1]).nonzero()[0] + 1).reshape(-1, 2)
 
 
 def _long_runs(mask: np.ndarray, z: np.ndarray) -> np.ndarray:
