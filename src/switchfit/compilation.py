@@ -3,7 +3,7 @@
 import numpy as np
 
 from switchfit import stencils
-from switchfit.datasets import add_noise, bouncing_ball, sampled_tank, thermostat
+from switchfit.datasets import add_noise, bouncing_ball, paper_variant, sampled_tank, thermostat
 from switchfit.models import warmup as models
 from switchfit.models.switched import SwitchedSystem
 from switchfit.ode.estimators import HybridODE, SwitchedODE
@@ -41,6 +41,8 @@ def _warm_up_switched() -> None:
     x, t, u = x[:2000], t[:2000], u[:2000]
     for method in ("auto", "merge", "pwa"):
         SwitchedODE(1, method=method).fit(x, _STEP, u)
+    three_modes = paper_variant(20)
+    SwitchedODE(method="merge").fit(three_modes.train, three_modes.step)
     noisy = add_noise(x, 1e-3)
     SwitchedODE(1, order=2).fit(noisy[:, 0], _STEP, u)
     kept = np.arange(len(t)) % 7 > 0
