@@ -55,7 +55,7 @@ def test_simulate_beside_solve_ivp(benchmark, name):
         seconds.append(time.perf_counter() - start)
     their_error = np.abs(x - truth).max()
     assert their_error < 1e-3 * np.abs(truth).max()
-    for rtol in 10.0 ** -np.arange(6, 15):
+    for rtol in 10.0 ** -np.arange(3, 15, 0.5):
         if (error := np.abs(model.simulate(x0, t, rtol=rtol).x - truth).max()) <= their_error:
             break
     assert error <= their_error

@@ -126,7 +126,7 @@ class Simulator:
             raise InputError("t spans over 1e14 of the model's sample_time; simulate less time")
         self._snap = min(1e-6 * program.sample_time + 2 * times.resolution, program.sample_time / 4)
         # Near the order at which a given accuracy costs least, and enough for the inputs.
-        self._order = max(round(-0.62 * math.log(rtol)), DEGREE + 2)
+        self._order = max(round(-0.75 * math.log(rtol)), DEGREE + 2)
         work = self._order * (self._order * len(program.tape) + len(program.rows) + 50)
         self._budget = max(_WORK_PER_CALL // work, 1)
 
