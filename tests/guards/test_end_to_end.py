@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -119,7 +118,6 @@ def test_three_tanks_show_their_pump_thresholds():
 
 @outside
 def test_friction_switches_with_the_velocity_alone():
-    warnings.filterwarnings("ignore", "the state jumps")
     record = loadmat(DATA / "emps" / "DATA_EMPS.mat")
     fit = sf.SwitchedODE(degree=1, order=2).fit(record["qm"], 1e-3, record["gtau"] * record["vir"])
     assert fit.model_.guards.tolist() == [[0, 0, 1, 0]]

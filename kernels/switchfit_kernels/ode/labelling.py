@@ -164,6 +164,12 @@ def best_path(
             elif m == best or move == LINKED:
                 for i in range(n):
                     offsets[m, i], spreads[m, i] = reached[i] * kept[i], 1.0 - kept[i]
+            if move == LINKED:
+                # The switch may lie anywhere in its step, which leaves the state in doubt.
+                for i in range(n):
+                    spreads[m, i] += min(
+                        (residuals[m, i, k] - residuals[best, i, k]) ** 2 / 12.0, 1.0
+                    )
             costs[m], moves[k - low, m] = cost, move
             if m == 0 or cost < costs[following]:
                 following = m

@@ -149,3 +149,36 @@ def meet(
         if not abs(move) > 1e-3 * min(error, step) + 1e-15 * abs(time):
             break
     return time, max(error, doubt)
+
+
+@part
+def handover(
+    field: Field,
+    samples: Samples,
+    pair: tuple[int, int, int, int],
+    span: tuple[int, int, int],
+    noise: np.ndarray,
+    points: np.ndarray,
+    rates: np.ndarray,
+    work: np.ndarray,
+) -> int:
+    """The step in which the first ``len(noise)`` states pass from one flow to the other.
+
+    The arguments are as in `meet`. ``work[4]`` is scratch for each sample between the pair.
+    """
+    z, t, costs, count = samples[0], samples[1], work[4], pair[1] - pair[0]
+    for j in range(count):
+        costs[j] = 0.0
+    for side in range(2):
+        total, direction = 0.0, 1 - 2 * side
+        for j in range(1, count):
+            k = pair[side] + direction * j
+            now, point = t[k - direction], points[side]
+            _flow(field, samples, span, pair[2 + side], now, t[k] - now, point, rates[side], work)
+            for i in range(len(noise)):
+                total += ((z[i, k] - point[i]) / noise[i]) ** 2
+            costs[k - pair[0] - side] += total
+    best = 0
+    for j in range(count):
+        best = j if costs[j] < costs[best] else best
+    return pair[0] + best

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from switchfit_kernels.jit import kernel
-from switchfit_kernels.ode.meeting import Field, Samples, meet
+from switchfit_kernels.jit import kernel, part
+from switchfit_kernels.ode.meeting import Field, Samples, handover, meet
 
 NOTHING, SWITCH, JUMP = range(3)
 # More unexplained samples than this between two modes, and nobody knows what happened there.
@@ -34,6 +34,16 @@ class Scales(NamedTuple):
     spread: np.ndarray
     step: float
     smear: int  # the samples over which smoothing spreads a jump
+    measured: int  # the states that come before the smoothed ones
+
+
+@part
+def _anchor(z: np.ndarray, path: Boundaries, noise: np.ndarray, s: int, points: np.ndarray) -> None:
+    """The filtered state at the sample on either side."""
+    for side in range(2):
+        for v in range(len(z)):
+            offset = path.ends[s, side, 0, v] * noise[v] if v < len(noise) else 0.0
+            points[side, v] = z[v, path.anchors[s, side]] - offset
 
 
 @kernel
@@ -52,7 +62,7 @@ def locate(
     (segments, 5, variables) the state before and after, their rates, and the state's error.
     """
     z, t, segments, h, n = samples[0], samples[1], path.segments, scales.step, len(scales.noise)
-    work, deviations = np.zeros((4, max(len(z), len(field[0])))), np.empty(n)
+    work, deviations = np.zeros((5, max(len(z), len(field[0]), 3 * scales.smear + 8))), np.empty(n)
     stretch = 0
     for s in range(1, len(segments)):
         while path.bounds[stretch + 1] <= segments[s, 0]:
@@ -71,29 +81,37 @@ def locate(
         left, right, blur = t[segments[s - 1, 1] - 1], t[segments[s, 0]], path.blur[s] * h
         reach = h + 3.0 * blur if linked else 1e-3 * h
         limits = max(left - reach, t[segments[s - 1, 0]]), min(right + reach, t[segments[s, 1] - 1])
-        kind, time, error, total = SWITCH, 0.0, 0.0, 0.0
+        kind, time, error, total, used = SWITCH, 0.0, 0.0, 0.0, n
         while True:
-            for side in range(2):
-                for v in range(len(z)):
-                    offset = path.ends[s, side, 0, v] * scales.noise[v] if v < n else 0.0
-                    points[side, v] = z[v, pair[side]] - offset
-            time, error = meet(field, samples, pair, span, limits, deviations, points, rates, work)
-            if kind == JUMP or (linked and not scales.smear):
+            _anchor(z, path, scales.noise, s, points)
+            time, error = meet(
+                field, samples, pair, span, limits, deviations[:used], points, rates, work
+            )
+            if (kind == JUMP and used == n) or (linked and not scales.smear):
                 break
             least = 0.0
             for i in range(n):
                 fastest = max(abs(rates[0, i]), abs(rates[1, i]))
                 least = max(least, _SMALLEST_JUMP * fastest * h / scales.spread[i])
-            for i in range(n):
+            met = True
+            for i in range(used):
                 allowed = max(_JUMP_DEVIATIONS * deviations[i], least * scales.spread[i])
-                if not abs(points[0, i] - points[1, i]) <= allowed:
-                    kind = JUMP
-            if kind == SWITCH:
+                met &= abs(points[0, i] - points[1, i]) <= allowed
+            if met:
                 break
-            limits = 0.5 * (left + right), 0.5 * (left + right)
-        error = (
-            (right - left) / math.sqrt(12.0) if kind == JUMP else min(error, limits[1] - limits[0])
-        )
+            if kind == SWITCH and scales.smear:
+                # Smoothing misplaces a jump. The measured states tell its step and, if they
+                # are only kinked by it, its time.
+                _anchor(z, path, scales.noise, s, points)
+                noise, used = scales.noise[: scales.measured], scales.measured
+                k = handover(field, samples, pair, span, noise, points, rates, work)
+                left, right, blur = t[k], t[k + 1], 0.0
+                limits = max(left - 3.0 * h, t[pair[0]]), min(right + 3.0 * h, t[pair[1]])
+            else:
+                limits, used = (0.5 * (left + right), 0.5 * (left + right)), n
+            kind = JUMP
+        timed = kind == SWITCH or used < n
+        error = min(error, limits[1] - limits[0]) if timed else (right - left) / math.sqrt(12.0)
         error = (blur if blur > h else error) + 2e-16 * abs(time)
         for v in range(len(z)):
             total += points[0, v] + points[1, v]

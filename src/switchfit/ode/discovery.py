@@ -99,7 +99,7 @@ class Search:
         segments, blur = best.path.segments, best.blur
         lengths, modes = segments[:, 1] - segments[:, 0], segments[:, 2]
         lasting = np.bincount(
-            modes, lengths * (lengths >= SHORTEST_DEFINING_VISIT + blur), best.n_modes
+            modes, lengths * (lengths >= SHORTEST_DEFINING_VISIT + blur * 2 // 3), best.n_modes
         )
         defined = lasting > np.bincount(modes, lengths, best.n_modes) * (0.3 if blur else 0.0)
         if defined.any() and not defined.all():

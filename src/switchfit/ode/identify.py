@@ -68,7 +68,14 @@ class Study:
         record, profile, (switches, segments) = self.steps.record, self.steps.profile, self.located
         labels, n_modes = expand(segments, len(record.t)), len(self.equations.plain)
         return Labelled(
-            record, labels, n_modes, switches, profile.noise, profile.centre, profile.spread
+            record,
+            labels,
+            n_modes,
+            switches,
+            profile.noise,
+            profile.centre,
+            profile.spread,
+            profile.lifting.blur > 0,
         )
 
     def refit(self, summary: Summary, guess: np.ndarray | None = None) -> Equations:

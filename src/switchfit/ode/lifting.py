@@ -1,5 +1,6 @@
 """Add the unmeasured derivatives of higher-order systems to the record, as if measured."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Lifting:
     @property
     def blur(self) -> int:
         """The samples over which smoothing may spread a jump."""
-        return sum(d.window for d in self.derivatives if d.window > POINTS)
+        return round(math.hypot(*(d.window for d in self.derivatives if d.window > POINTS)))
 
     def apply(self, record: Record) -> tuple[Record, np.ndarray]:
         """The full record, and the variance that off-centre estimates add to each step."""

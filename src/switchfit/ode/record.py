@@ -54,3 +54,4 @@ class Labelled:
     noise: np.ndarray  # (variables,): the standard deviation of measurement noise, never zero
     centre: np.ndarray  # (variables,)
     spread: np.ndarray  # (variables,): zero for a variable that equations and guards leave out
+    smoothed: bool = False  # samples near a jump hold a blend of its two sides

@@ -92,7 +92,8 @@ def _near_worst(noise: np.ndarray, signed: np.ndarray, caps: np.ndarray) -> np.n
     levels = blocks[:, :, _BLOCK // 2] / 0.6745
     # Differences of noise alternate in sign and fill a block; truncation and kinks do not.
     alternating = (signs[:, :, 1:] != signs[:, :, :-1]).sum(2) > 0.6 * _BLOCK
-    levels = np.where(alternating & (blocks[:, :, _BLOCK // 6] > levels / 20), levels, 0)
+    filled = (blocks[:, :, _BLOCK // 6] > levels / 20) & (blocks[:, :, -POINTS] < 10 * levels)
+    levels = np.where(alternating & filled, levels, 0)
     levels.sort()
     worst = np.maximum(
         (levels[:, -1] - 1.5 * noise) / 1.3, levels[:, count * 9 // 10] - 0.7 * noise

@@ -24,8 +24,15 @@ def locate_switches(
     boundaries = Boundaries(
         record.bounds, segments, path.linked, path.anchors, path.ends, path.blur
     )
-    drift = tolerance.fine.usual_drift(profile)
-    scales = Scales(tolerance.noise, drift, profile.scale, profile.step, profile.lifting.blur)
+    drift, lifting = tolerance.fine.usual_drift(profile), profile.lifting
+    scales = Scales(
+        tolerance.noise,
+        drift,
+        profile.scale,
+        profile.step,
+        lifting.blur,
+        record.n_states - len(lifting.derivatives),
+    )
     events, times = np.zeros((len(segments), 2), np.int64), np.zeros((len(segments), 2))
     states = np.zeros((len(segments), 5, len(record.z)))
     states[:, 4] = profile.noise

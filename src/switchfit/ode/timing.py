@@ -34,7 +34,8 @@ def flows(labelled: Labelled) -> tuple[Flow, Flow]:
     both = np.zeros((2, 4, *switches.before.shape))
     both[:, 0] = switches.before, switches.after
     both[:, 1] = switches.rate_before, switches.rate_after
-    if not switches.jump.any():  # nothing will be carried far enough to bend
+    # Without jumps, nothing will be carried far enough to bend.
+    if labelled.smoothed or not switches.jump.any():
         return Flow(both[0]), Flow(both[1])
     starts = np.sort(np.concatenate((record.bounds, switches.sample)))
     visible = 4 * (labelled.noise + switches.state_error)
