@@ -43,13 +43,32 @@ def find_modes(steps: Steps, structure: Structure, n_modes: int | None) -> Modes
     search, best = _at_noise(first)
     if best is None or not _is_plausible(search, best):
         loose = _with_slack(search, best, n_modes)
-        # Many modes under noise can hide from a quick search. Look hard before giving up on them.
-        if best is not None or (loose.tolerance.slack < _POOR * steps.profile.pace).all():
+        # Many modes under noise can hide from a quick search. Look again before giving up on them.
+        if best is not None:
+            return loose
+        search, best = _resumed(replace(first, by_count={}), loose)
+        if best is not None and _is_plausible(search, best):
+            return _finished(search, best, n_modes)
+        if (loose.tolerance.slack < _POOR * steps.profile.pace).all():
             return loose
         search, best = _at_noise(replace(first, patient=True, by_count={}))
         if best is None or not _is_plausible(search, best):
             return loose
-    return _covering(search, _with_count(search, best, n_modes), _ROUGH * steps.profile.pace)
+    return _finished(search, best, n_modes)
+
+
+def _finished(search: Search, best: Candidate, n_modes: int | None) -> Modes:
+    widest = _ROUGH * search.steps.profile.pace
+    return _covering(search, _with_count(search, best, n_modes), widest)
+
+
+def _resumed(search: Search, loose: Modes) -> tuple[Search, Candidate | None]:
+    """Modes with no slack, starting from those that needed some, if they lack only a few more."""
+    if loose.candidate.n_modes < 3 or search.clean:
+        return search, None
+    search.tolerance = replace(loose.tolerance, slack=search.tolerance.slack)
+    start = search.settle(loose.candidate.path.segments, 2)
+    return search, search.improve(start) if start.unexplained < 0.3 else None
 
 
 def _at_noise(search: Search) -> tuple[Search, Candidate | None]:

@@ -61,16 +61,16 @@ def doubts(study: Study, settings: Settings, labelling: Labelling) -> Iterator[s
 
 def contradicted(study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarray) -> bool:
     """Whether the guards' modes fit worse than the labels, which near rest may be a toss-up."""
-    record, cell = study.steps.record, 2 * study.steps.profile.cell
+    record, labels, n_modes = study.steps.record, study.path.labels(), len(study.equations.plain)
     given = descend(tree, signatures(basis.plain, guards, record.z))
-    labels = study.path.labels()
-    agreed = np.where(labels < 0, -1, labels * len(study.equations.plain) + given)
-    segments = pieces.runs_of(agreed, record.bounds)
-    ours, theirs = (
-        study.path.misfit(cell, np.column_stack([segments[:, :2], modes]))[0].sum(0)
-        for modes in np.divmod(segments[:, 2], len(study.equations.plain))
-    )
-    return bool((theirs > 1.15 * ours).any())
+    segments = pieces.runs_of(np.where(labels < 0, -1, labels * n_modes + given), record.bounds)
+    totals, free = [], study.structure.free
+    for modes in np.divmod(segments[:, 2], n_modes):
+        labelled = np.column_stack([segments[:, :2], modes])
+        factors = study.steps.factors(labelled, n_modes, free, study.tolerance)[0]
+        weights = np.insert(study.equations.scaled[:, free], len(study.steps.terms), -1, axis=2)
+        totals.append(np.square(np.vecdot(factors, weights[:, :, None])).sum())
+    return bool(totals[1] > 1.02 * totals[0] + 30)
 
 
 def plain_jumps(study: Study) -> int:
