@@ -109,7 +109,8 @@ def main():
         for name, curve in curves.items():
             ax.plot(list(curve), list(curve.values()), "o-", markersize=3, label=name)
         ax.set(xlabel=title, yscale="log", xscale="log" if max(curve) > 10 else "linear")
-        ax.legend(fontsize=8, frameon=False)
+        ax.legend(fontsize=8, frameon=False, loc="upper left")
+        ax.set_ylim(top=ax.get_ylim()[1] * (30 if title == "samples" else 2))
     axes[0].set_ylabel("seconds for a whole fit")
     figure.savefig(options.plot, dpi=80)
     if options.disk:

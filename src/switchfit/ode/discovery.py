@@ -17,6 +17,7 @@ from switchfit.ode.steps import Steps, Tolerance
 
 MAX_MODES = 24
 _ROUNDS = 6
+_NOISE_DOUBT = 0.06  # about the most by which a measured variance is off
 # The share of the pieces that the largest clusters must hold, to be worth settling.
 _COVER, _LEAST_COVER = 0.85, 0.3
 # Improving stops once this many modes have been fitted, which bounds the time on hopeless data.
@@ -61,9 +62,9 @@ class Search:
                 continue
             found = self.improve(found) if thorough else found
             best = found if best is None or found.cost < best.cost else best
-            if best.n_modes <= 3 and best.unexplained < 1e-3 and self.fits(best):
+            if best.n_modes <= 3 and best.unexplained < 1e-3 and self.fits(best, _NOISE_DOUBT):
                 break
-        if thorough and not self.clean and not (best and self.fits(best)):
+        if thorough and not self.clean and not (best and self.fits(best, _NOISE_DOUBT)):
             one = self.settle(np.column_stack([smooth, np.zeros(len(smooth), np.int64)]), 1)
             if self.patient or (one.unexplained < 0.3 and one.equations.chi_square.max() < 20):
                 found = self.improve(one)
@@ -77,10 +78,10 @@ class Search:
         brief = len(found.path.segments) * self.steps.profile.cell > 0.3 * len(found.path.running)
         return found.n_modes > 4 and brief and not self.clean
 
-    def fits(self, found: Candidate) -> bool:
-        """Whether the residuals leave no sign of a further mode."""
+    def fits(self, found: Candidate, doubt: float = 0.0) -> bool:
+        """Whether the residuals leave no sign of a further mode, with `doubt` of the noise."""
         rows = len(found.path.running) / self.steps.profile.cell
-        return bool(found.equations.chi_square.max() < 1.0 + np.sqrt(8 / rows))
+        return bool(found.equations.chi_square.max() < 1.0 + doubt + np.sqrt(8 / rows))
 
     def settle(
         self, segments: np.ndarray, rounds: int = _ROUNDS, rival: float = np.inf
