@@ -13,6 +13,7 @@ from switchfit_kernels.ode.summaries import misfit
 # Prices are in units of chi-square.
 SWITCH_PRICE = 18.0
 LONGEST_MEMORY = 1024
+_SHORTEST_ISLAND = 8
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,10 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
     # Smoothing leaves no trace of a visit much shorter than its window.
     kept &= (segments[:, 2] != UNEXPLAINED) & (lengths > steps.profile.lifting.blur // 3)
     if not kept.all():
+        # Amid unexplained samples, a few in a row can follow nearly any mode by chance.
+        lost = (segments[:, 2] == UNEXPLAINED) & (lengths > 1)
+        kept[1:-1] &= ~(lost[:-2] & lost[2:] & (lengths[1:-1] < _SHORTEST_ISLAND))
+
         linked[1:] &= kept[:-1]
         segments, linked = segments[kept], linked[kept]
     ends, blur = np.zeros((len(segments), 2, 2, n)), np.zeros(len(segments))
