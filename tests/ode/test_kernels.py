@@ -78,7 +78,7 @@ def test_a_stuck_reading_is_marked_but_a_rest_is_not(start, length):
     stuck[start : start + length] = start
     for x, marked in ((stuck, range(start + 1, start + length)), (rest, [])):
         usable = np.ones(100, bool)
-        mark_stuck(x[None], np.array([0, 100]), np.array([1e-9]), usable)
+        mark_stuck(x[None], np.array([0, 100]), np.array([1e-9]), np.array([False]), usable)
         assert np.flatnonzero(~usable).tolist() == list(marked)
 
 

@@ -46,6 +46,7 @@ FORMS = {
     "spikes": (lambda x, s, rng: x + 3 * s * (rng.random(x.shape) < 0.002), 1e-4),
     "scattered NaN": (lambda x, s, rng: np.where(rng.random(x.shape) < 0.01, np.nan, x), 1e-6),
     "stuck": (stuck, 1e-3),
+    "clipped": (lambda x, s, rng: np.minimum(add_noise(x, 1e-3), x.max(0) - 0.1 * s), 1e-3),
     "unequal noise": (lambda x, s, rng: x + s * [1e-2, 1e-6] * rng.standard_normal(x.shape), 5e-3),
     "filtered noise": (
         lambda x, s, rng: x + 1e-3 * s * lfilter([0.6], [1, -0.8], rng.normal(size=x.shape), 0),
@@ -130,10 +131,12 @@ def test_an_integrator_that_steps_over_the_switches(name, rtol):
 
 
 @pytest.mark.parametrize("rate", [1, 3, 10])
-def test_rest_is_not_a_mode(rate):
+@pytest.mark.parametrize("rounded", [False, True])
+def test_rest_is_not_a_mode(rate, rounded):
     t = np.arange(3000)[:, None] * 0.01
     runs = [np.exp(-rate * t * [1, 0.5]) * start + [1, 2] for start in ([3, 1], [-2, 4], [1, -3])]
-    assert sf.SwitchedODE(1).fit(add_noise(runs, 1e-3), 0.01).n_modes_ == 1
+    seen = [np.round(x / 0.0037) * 0.0037 for x in runs] if rounded else add_noise(runs, 1e-3)
+    assert sf.SwitchedODE(1).fit(seen, 0.01).n_modes_ == 1
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

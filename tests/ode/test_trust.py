@@ -59,6 +59,17 @@ def test_a_curve_cut_into_modes_warns(amplitude, noise):
     assert any("too low" in str(each.message) for each in caught)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_sticking_is_named_and_simulated(noise):
+    text = "inputs: u\nx' = v\nmode 0 when v >= 0: v' = u - x - 1\nmode 1 otherwise: v' = u - x + 1"
+    t = np.arange(4000) * STEP
+    u = 2 * np.sin(0.4 * t) + np.sin(1.3 * t)
+    x = sf.SwitchedSystem.from_equations(text).simulate([0, 0], t, u).x
+    with pytest.warns(sf.FitWarning, match="slides"):
+        found = sf.SwitchedODE(1).fit(add_noise(x, noise), t, u)
+    np.testing.assert_allclose(found.simulate([0, 0], t, u).x, x, atol=0.02)
+
+
 def test_coarse_sampling_warns():
     with pytest.warns(sf.FitWarning) as caught:
         sf.SwitchedODE(1).fit([x[::30] for x in plants.runs("spring")], 30 * STEP)
@@ -100,6 +111,8 @@ RUN = np.column_stack([np.cos(np.arange(50) / 9), np.sin(np.arange(50) / 9)])
         ({}, RUN * np.nan, 0.1, "too short|missing"),
         ({}, RUN, np.minimum(np.arange(50.0), 30), "row 31"),
         ({}, RUN, -0.1, "positive"),
+        ({}, RUN * 1e200, 0.1, "rescale"),
+        ({"degree": 5}, RUN * 1e-40, 0.1, "rescale"),
         (
             {"degree": 30},
             np.sin(np.outer(np.arange(50), np.arange(1, 7)) / 20),

@@ -68,20 +68,28 @@ def excess_roughness(
 
 
 @lean_kernel
-def mark_stuck(z: np.ndarray, bounds: np.ndarray, noise: np.ndarray, usable: np.ndarray) -> None:
-    """Clear `usable` where a reading repeats and then leaps to catch up, as a stuck sensor does."""
-    for v in range(len(noise)):
+def mark_stuck(
+    z: np.ndarray, bounds: np.ndarray, leaps: np.ndarray, restless: np.ndarray, usable: np.ndarray
+) -> None:
+    """Clear `usable` where a reading repeats and then catches up by more than `leaps`.
+
+    A `restless` channel is too noisy ever to repeat, unless it is stuck or clipped, or its
+    noise vanishes at zero.
+    """
+    for v in range(len(leaps)):
         x, later, repeats = z[v], z[v, 3:], 0
         for k in range(len(later)):
             repeats += x[k] == later[k]
         for stretch in range(len(bounds) - 1 if repeats else 0):
-            first = bounds[stretch]
-            for k in range(first + 1, bounds[stretch + 1] - 2):
-                if x[k] == x[first]:
+            first, high = bounds[stretch], bounds[stretch + 1]
+            for k in range(first + 1, high + 1):
+                if k < high and x[k] == x[first]:
                     continue
                 if k - first > 3:
-                    pace = max(abs(x[k + 1] - x[k]), abs(x[k + 2] - x[k + 1]))
-                    if pace > 0.0 and abs(x[k] - x[first]) > 2.5 * pace + 4.0 * noise[v]:
-                        for i in range(first + 1, k):
-                            usable[i] = False
+                    stuck = restless[v] and x[first] != 0.0
+                    if k < high - 2:
+                        pace = max(abs(x[k + 1] - x[k]), abs(x[k + 2] - x[k + 1]))
+                        stuck |= pace > 0.0 and abs(x[k] - x[first]) > 2.5 * pace + leaps[v]
+                    for i in range(first + 1 - restless[v], k if stuck else 0):
+                        usable[i] = False
                 first = k

@@ -61,6 +61,10 @@ def make_basis(
             f"{MAX_TERMS}; lower {argument}, and name the higher terms that you need in `terms`"
         )
     centre, spread = centre[used], spread[used]
+    if len(used) and degree * np.abs(np.log10(spread)).max() > 140:
+        raise InputError(
+            f"with {argument}={degree}, powers of the values overflow or vanish; rescale them"
+        )
     origin = _readable_origin(centre, spread, degree)
     plain = _plain_terms(tuple(used.tolist()), tuple(origin.tolist()), degree, tuple(extra))
     degrees = _expansion_pattern(len(used), degree)[0].sum(1)

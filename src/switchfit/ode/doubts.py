@@ -59,7 +59,24 @@ def doubts(study: Study, settings: Settings, labelling: Labelling) -> Iterator[s
         )
 
 
-def contradicted(study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarray) -> bool:
+def guard_doubts(
+    study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarray, accuracy: float
+) -> Iterator[str]:
+    """Why the guards misplace so many samples, unless that makes no difference."""
+    if sliding := [mode for mode in _sliding_modes(study, basis, guards) if ~mode not in tree]:
+        yield (
+            f"mode {sliding[0]} holds only on a guard, so the state slides there, as under "
+            "sticking friction; `simulate` slides too, but `predict` needs `mode` on the guard"
+        )
+    elif _contradicted(study, basis, guards, tree):
+        yield (
+            f"the guards give the right mode at only {accuracy:.0%} of the samples, so the "
+            "mode is not a function of the state; use HybridODE if it has memory (hysteresis, "
+            "timers), or else raise `guard_degree`"
+        )
+
+
+def _contradicted(study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarray) -> bool:
     """Whether the guards' modes fit worse than the labels, which near rest may be a toss-up."""
     record, labels, n_modes = study.steps.record, study.path.labels(), len(study.equations.plain)
     given = descend(tree, signatures(basis.plain, guards, record.z))
@@ -71,6 +88,15 @@ def contradicted(study: Study, basis: Basis, guards: np.ndarray, tree: np.ndarra
         weights = np.insert(study.equations.scaled[:, free], len(study.steps.terms), -1, axis=2)
         totals.append(np.square(np.vecdot(factors, weights[:, :, None])).sum())
     return bool(totals[1] > 1.02 * totals[0] + 30)
+
+
+def _sliding_modes(study: Study, basis: Basis, guards: np.ndarray) -> list[int]:
+    """The modes whose samples lie on a guard, as those of sticking friction do."""
+    labels = study.path.labels()
+    values = guards @ basis.plain.evaluate(study.steps.record.z)
+    on = np.abs(values) < 0.03 * values.std(1, keepdims=True)
+    own = (labels == mode for mode in range(len(study.equations.plain)))
+    return [mode for mode, at in enumerate(own) if at.any() and on[:, at].mean(1).max() > 0.9]
 
 
 def plain_jumps(study: Study) -> int:

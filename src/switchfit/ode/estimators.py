@@ -14,7 +14,7 @@ from switchfit.errors import FitWarning, InputError
 from switchfit.models.automaton import HybridAutomaton
 from switchfit.models.switched import SwitchedSystem
 from switchfit.ode.calibration import find_modes
-from switchfit.ode.doubts import contradicted, doubts, plain_jumps
+from switchfit.ode.doubts import doubts, guard_doubts, plain_jumps
 from switchfit.ode.guards import fit_regions
 from switchfit.ode.identify import ModeFinder, Study, identify
 from switchfit.ode.labelling import make_labelling
@@ -206,12 +206,8 @@ class SwitchedODE(_ODEEstimator):
             found = data, settings, replace(study, equations=equations), summary
         else:
             guards, tree, accuracy = fit_regions(study.labelled, basis)
-        if accuracy < _LEAST_GUARD_ACCURACY and contradicted(study, basis, guards, tree):
-            concerns.append(
-                f"the guards give the right mode at only {accuracy:.0%} of the samples, so the "
-                "mode is not a function of the state; use HybridODE if it has memory (hysteresis, "
-                "timers), or else raise `guard_degree`"
-            )
+        if accuracy < _LEAST_GUARD_ACCURACY:
+            concerns += guard_doubts(study, basis, guards, tree, accuracy)
         if (jumps := plain_jumps(study)) >= max(3, len(study.located[0].jump) / 5):
             concerns.append(f"the state jumps {jumps} times, which only HybridODE can model")
         return self._finish(

@@ -6,11 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from switchfit.errors import InputError
 from switchfit.models.states import derivative_index
 from switchfit.ode import signals
 from switchfit.ode.lifting import Lifting, plan_lifting
 from switchfit.ode.windows import Excerpt
 from switchfit_kernels.ode.roughness import POINTS, mark_stuck
+
+_LARGEST = 1e50
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Profile:
     step: float
     held: np.ndarray  # (inputs,)
     lifting: Lifting
-    stuck_noise: np.ndarray  # (measured states,), or empty where stuck readings are not sought
+    sticking: tuple[np.ndarray, np.ndarray]  # for the measured states: see `mark_stuck`
     noise: np.ndarray  # at one sample
     lasting_noise: np.ndarray  # the white noise that averages out as slowly
     centre: np.ndarray
@@ -28,6 +31,7 @@ class Profile:
     scale: np.ndarray  # (states,): like spread, but never zero
     pace: np.ndarray  # (states,): the usual size of the derivative, never zero
     timescale: float  # the steps in which the fastest state moves by its spread
+    resting: bool  # rounding errors stand still for long, and so do not average out
 
     @cached_property
     def weight(self) -> np.ndarray:
@@ -41,29 +45,37 @@ class Profile:
 
     def prepare(self, measured: Excerpt) -> tuple[Excerpt, np.ndarray]:
         """Without stuck readings and with the full state; and the doubt that lifting adds."""
-        excerpt = _without_stuck(measured, self.stuck_noise)
+        excerpt = _without_stuck(measured, self.sticking)
         record, doubt = self.lifting.apply(excerpt.record)
         return Excerpt(record, excerpt.runs, excerpt.rows), doubt
 
 
-def _without_stuck(excerpt: Excerpt, noise: np.ndarray) -> Excerpt:
+def _without_stuck(excerpt: Excerpt, sticking: tuple[np.ndarray, np.ndarray]) -> Excerpt:
     usable = np.ones(len(excerpt.rows), bool)
-    mark_stuck(excerpt.record.z, excerpt.record.bounds, noise, usable)
+    mark_stuck(excerpt.record.z, excerpt.record.bounds, *sticking, usable)
     return excerpt if usable.all() else excerpt.only(usable)
 
 
 def measure(
     measured: Excerpt, orders: Sequence[int], held: Sequence[bool] | None, jumps: bool
 ) -> Profile:
-    """Profile the measured columns. Where `jumps` are expected, no reading counts as stuck."""
+    """Profile the measured columns. Where `jumps` are expected, a leap shows no stuck reading."""
     record, n = measured.record, measured.record.n_states
+    if (largest := max(record.z.max(), -record.z.min())) > _LARGEST:
+        raise InputError(
+            f"a value of size {largest:.3g} passes the limit of {_LARGEST:g}; rescale its "
+            "column, or write NaN if it marks a missing value"
+        )
     centre, spread = signals.location_and_spread(record.z)
     noise, lasting = signals.measure_noise(record, centre, spread)
     is_held = signals.held_inputs(record, noise, spread) if held is None else np.array(held, bool)
     exact = n + is_held.nonzero()[0]
     noise[exact] = lasting[exact] = 1e-16 * spread[exact] + 1e-150
-    stuck_noise = noise[: 0 if jumps else n].copy()
-    record = _without_stuck(measured, stuck_noise).record
+    leaps = np.full(n, np.inf) if jumps else 4 * noise[:n]
+    # The kinks that a held input leaves can pass for noise.
+    sticking = leaps, signals.restless(record.z[:n], noise, spread) & ~is_held.any()
+    record = _without_stuck(measured, sticking).record
+    resting = len(record.t) > POINTS and signals.rests_between_levels(record.z[:n], noise, spread)
     index = derivative_index(tuple(orders)).tolist()
     lifting = plan_lifting(record, [index.index(i) for i in range(n, len(index))], noise)
     if lifting.derivatives:
@@ -85,7 +97,7 @@ def measure(
         record.step,
         is_held,
         lifting,
-        stuck_noise,
+        sticking,
         noise,
         lasting,
         centre,
@@ -93,4 +105,5 @@ def measure(
         scale,
         pace,
         timescale,
+        resting,
     )

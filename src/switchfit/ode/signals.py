@@ -28,6 +28,12 @@ def location_and_spread(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = values.shape[1]
     low, high = values[:, count // 100, None], values[:, -1 - count // 100, None]
     if ((values[:, -1:] - values[:, :1]) > 3 * (high - low)).any():
+        # A brief transient is no wild value: unlike a spike or a sentinel, it lies on a slope.
+        at = 1 + probes(z.shape[1] - 2)
+        before, here, after = z[:, at - 1], z[:, at], z[:, at + 1]
+        sloping = np.abs(before + after - 2 * here) < 0.3 * np.abs(after - before)
+        low = np.minimum(low, here.min(1, keepdims=True, where=sloping, initial=np.inf))
+        high = np.maximum(high, here.max(1, keepdims=True, where=sloping, initial=-np.inf))
         reach = np.where(high > low, 2 * (high - low), np.inf)
         values = np.clip(values, low - reach, high + reach)
     centre = values.sum(1) / count
@@ -125,6 +131,26 @@ def measure_noise(
         rising &= growth > 1.1 + 2 / np.sqrt(z.shape[1])
         earlier = level * np.sqrt(size)
     return point, lasting
+
+
+def restless(z: np.ndarray, noise: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Which rows have noise well above their rounding, and so seldom repeat a value."""
+    found = noise[: len(z)] > 1e-4 * spread[: len(z)]
+    for v in found.nonzero()[0]:
+        # The largest values are the most coarsely rounded, and the smallest gaps show how much.
+        values = np.unique(np.abs(z[v, :_NOISE_PROBES]))
+        gaps = np.diff(values[len(values) * 3 // 4 :])
+        found[v] = len(gaps) > 8 and gaps.min() < noise[v] / 10
+    return found
+
+
+def rests_between_levels(z: np.ndarray, noise: np.ndarray, spread: np.ndarray) -> bool:
+    """Whether a rounded row often stands still, so that its rounding error does too."""
+    rounded = (noise[: len(z)] > 1e-7 * spread[: len(z)]).nonzero()[0]
+    if not len(rounded):
+        return False
+    at, rows = probes(z.shape[1] - POINTS), rounded[:, None]
+    return bool((z[rows, at] == z[rows, at + POINTS]).mean(1).max() > 0.2)
 
 
 def held_inputs(record: Record, noise: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -46,7 +46,8 @@ class Tolerance:
         known = vars(self).get("_drift")
         if known is None or known[0] is not profile:
             slack = np.square(self.slack) * profile.cell + np.square(self.resolution * profile.pace)
-            weights = np.array([profile.scale**2, self.coupling**2, slack * profile.step])
+            coupling = self.coupling**2 * (8 * profile.cell if profile.resting else 1)
+            weights = np.array([profile.scale**2, coupling, slack * profile.step])
             known = vars(self)["_drift"] = profile, (weights / self.noise**2).T.copy()
         return known[1]
 
