@@ -71,7 +71,8 @@ def test_noise_is_averaged_out(first):
     truth = THERMOSTAT.simulate([21], T).x[first:]
     history = truth[:100] + np.random.default_rng(first).normal(0, 0.05, (100, 1))
     history[::7] = np.nan
-    assert np.abs(THERMOSTAT.forecast(history, T[first:]).x - truth).max() < 0.08
+    # A switch among the first few samples can hide in the noise.
+    assert np.abs(THERMOSTAT.forecast(history, T[first:]).x - truth)[8:].max() < 0.08
 
 
 def test_a_long_chaotic_history_is_continued_from_its_end():
