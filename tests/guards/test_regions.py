@@ -58,7 +58,7 @@ def test_errors_that_are_stated_too_small_buy_no_terms(seed, bias):
 def test_samples_do_not_pull_a_threshold_away_from_its_crossings(seed):
     layout = Layout(lambda z: 1 * (z[0] >= 0.17), 2, 1)
     regions, _ = learn(label(layout, seed, size=8000, noise=3e-4, timing=0.3), 1)
-    assert regions.guards.tolist() == [[pytest.approx(-0.17, abs=4e-3), 1, 0]]
+    assert regions.guards.tolist() == [pytest.approx([-0.17, 1, 0], abs=4e-3)]
 
 
 @pytest.mark.parametrize(("n_modes", "n_switches"), [(2, 60), (4, 200), (24, 1000)])

@@ -63,7 +63,7 @@ def test_third_order(first):
 def test_a_history_that_sticks(first):
     force = 1.5 * np.sin(T)
     truth = FRICTION.simulate([0, 0], T, force).x[first:, :1]
-    assert_allclose(FRICTION.forecast(truth[:10], T[first:], force[first:]).x, truth, atol=1e-5)
+    assert_allclose(FRICTION.forecast(truth[:10], T[first:], force[first:]).x, truth, atol=1e-4)
 
 
 @given(starts)

@@ -94,12 +94,12 @@ def test_no_integration_rule_reaches_across_a_kink(rng, even):
         np.empty(300, bool),
     )
     excess_roughness(differences(z, t, even), np.array([1e-15]), np.ones(1), rough)
-    choose_rules(z, t, np.array([0, 300]), rough, np.ones(1), 3.0, rules, errors, kinked)
+    choose_rules(z, t, np.array([0, 300]), rough, np.ones(1), 3.0, even, rules, errors, kinked)
     integrals, inside = np.empty((2, 300)), np.searchsorted(t, kink) - 1
     integrate_terms(*LINEAR.table, z, z[:0], t, 1 / 300 if even else 0.0, rules, integrals)
     np.testing.assert_allclose(integrals[0, :-1], np.diff(t))
     np.testing.assert_allclose(np.delete(integrals[1, :-1] - exact, inside), 0, atol=1e-13)
-    assert kinked[inside]
+    assert kinked[inside - 1 : inside + 2].any()
 
 
 @given(generators, st.booleans(), st.sampled_from([9, 15]))

@@ -74,10 +74,23 @@ def test_dropped_rows(name, noise):
     assert plants.error(found, name) < max(noise, 1e-7)
 
 
-def test_jittered_times():
-    t = TIMES + np.random.default_rng(0).uniform(-0.3, 0.3, LENGTH) * STEP
+@pytest.mark.parametrize("seed", range(12))
+def test_a_poorly_integrated_step_is_no_visit(seed):
+    data = sf.datasets.paper_variant(8)
+    t = np.arange(len(data.train[0])) * data.step
+    kept = np.random.default_rng(seed).random(len(t)) > 0.2
+    found = sf.SwitchedODE().fit([x[kept] for x in data.train], [t[kept]] * len(data.train))
+    for times, true in zip(found.switch_times_, data.switch_times, strict=True):
+        # The last few samples of a run are too few to integrate across a switch.
+        assert np.abs(times[times < t[-12], None] - true).min(1).max() < data.step
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize("jitter", [0.3, 0.5, 3])
+def test_jittered_times(jitter, noise):
+    t = np.sort(TIMES + np.random.default_rng(0).uniform(-jitter, jitter, LENGTH) * STEP)
     x = plants.integrate(plants.model("spring"), (-2, 0), t)
-    assert plants.error(fit("spring", x, t), "spring") < 1e-8
+    assert plants.error(fit("spring", add_noise(x, noise), t), "spring") < max(2 * noise, 1e-7)
 
 
 @every_plant

@@ -25,6 +25,15 @@ def _pace(z: np.ndarray, t: np.ndarray, weight: np.ndarray, k: int) -> float:
     return fastest / (t[k + 1] - t[k])
 
 
+@part
+def _lopsided(t: np.ndarray, k: int, window: int) -> float:
+    """How many times longer step k is than the shortest in its window."""
+    shortest = np.inf
+    for j in range(window, window + POINTS - 1):
+        shortest = min(shortest, t[j + 1] - t[j])
+    return (t[k + 1] - t[k]) / shortest
+
+
 @lean_kernel
 def choose_rules(
     z: np.ndarray,
@@ -33,6 +42,7 @@ def choose_rules(
     rough: np.ndarray,
     weight: np.ndarray,
     usual_pace: float,
+    even: bool,
     rules: np.ndarray,
     errors: np.ndarray,
     kinked: np.ndarray,
@@ -48,18 +58,28 @@ def choose_rules(
             rule = k - min(max(k - CENTRAL, low), high - POINTS)
             central = rough[k - rule] if high - low >= POINTS else np.inf
             rules[k], errors[k], kinked[k] = rule, 0.0, False
-            if central == 0.0:
+            if central == 0.0 and even:
                 continue
             least, smoothest = central * _ERROR[rule], central
             inner = low + POINTS <= k < high - POINTS
             # A kink makes the central window far rougher than one of the outermost.
             smooth = inner and central < 4.0 * min(rough[k], rough[k - POINTS + 2])
-            for turn in range(1, 1 if smooth else POINTS - 1):
+            for turn in range(1, 1 if smooth or central == 0.0 else POINTS - 1):
                 place = CENTRAL + (turn + 1) // 2 * (1 if turn % 2 else -1)
                 if low <= k - place <= high - POINTS and rough[k - place] * _ERROR[place] < least:
                     rule, smoothest = place, rough[k - place]
                     least = smoothest * _ERROR[place]
-            h = t[k + 1] - t[k]
+            h, window = t[k + 1] - t[k], k - rule
+            if low < window < high - POINTS:
+                # A difference can vanish by chance, and a long step strays further from its nodes.
+                beside = min(rough[window - 1], rough[window + 1])
+                least = max(least, beside * _ERROR[rule] if beside < np.inf else 0.0)
+                stretched = h * (POINTS - 1) / (t[window + POINTS - 1] - t[window])
+                least *= max(stretched, 1.0) ** 4
+            # Samples that nearly coincide would multiply noise, or even rounding.
+            if not even and least < np.inf and _lopsided(t, k, window) > (1e3 if least else 20.0):
+                least = np.inf
+
             if least > (h * usual_pace) ** 3 / 3.0:
                 # The neighbours' pace, since this step may hold a jump.
                 pace = np.inf
@@ -73,12 +93,12 @@ def choose_rules(
 
 
 @part
-def rule_weights(t: np.ndarray, k: int, place: int, out: np.ndarray) -> float:
-    """Weights that integrate over step k, as shares of the step; returns their absolute sum."""
+def rule_weights(t: np.ndarray, k: int, place: int, out: np.ndarray) -> None:
+    """Weights that integrate over step k, as shares of the step."""
     start = k - place
     barycentric(t, start, out)
     inverse, h = 1.0 / (t[start + POINTS - 1] - t[start]), t[k + 1] - t[k]
-    total = size = 0.0
+    total = 0.0
     for j in range(POINTS):
         out[POINTS + j] = 0.0
     for g in range(4):
@@ -92,8 +112,6 @@ def rule_weights(t: np.ndarray, k: int, place: int, out: np.ndarray) -> float:
         total += out[j]
     for j in range(POINTS):
         out[j] /= total
-        size += abs(out[j])
-    return size
 
 
 @part
@@ -150,9 +168,8 @@ def integrate_terms(
                     integrals[j, k] = 0.0
                 continue
             h, weights = even_step or t[k + 1] - t[k], table[rule]
-            # Samples that nearly coincide would multiply noise.
-            if rule != TRAPEZOID and even_step == 0.0 and rule_weights(t, k, rule, weights) > 200.0:
-                rule = TRAPEZOID
+            if rule != TRAPEZOID and even_step == 0.0:
+                rule_weights(t, k, rule, weights)
             for j in range(n_terms):
                 if rule == TRAPEZOID:
                     mean = 0.5 * (leave[j, k - low] + arrive[j, k + 1 - low])

@@ -14,6 +14,7 @@ from switchfit_kernels.ode.summaries import misfit
 SWITCH_PRICE = 18.0
 LONGEST_MEMORY = 1024
 _SHORTEST_ISLAND = 8
+_SLIVER = 0.01  # of a step
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,24 @@ def filter_memory(profile: Profile, tolerance: Tolerance) -> int:
     return int(min(8 + 3 / np.sqrt(least), 8 + 3 * profile.timescale, LONGEST_MEMORY))
 
 
+def _without_slivers(
+    starts: np.ndarray, labels: np.ndarray, arrivals: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
+    """The starts of segments, without visits of next to no time: those only absorb a poor step."""
+    at = starts[:-1][starts[1:] - starts[:-1] == 1]
+    if len(at):
+        at = at[
+            (arrivals[at] == LINKED)
+            & (arrivals[at + 1] == LINKED)
+            & (labels[at - 1] == labels[at + 1])
+        ]
+        around = residuals[labels[at - 1], :, at - 1] + residuals[labels[at - 1], :, at]
+        other = residuals[labels[at], :, at] - residuals[labels[at + 1], :, at]
+        at = at[np.vecdot(around, around) < _SLIVER**2 * np.vecdot(other, other)]
+        starts = np.setdiff1d(starts, [at, at + 1])
+    return starts
+
+
 def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> Path:
     """The cheapest labelling by the modes whose coefficients are (modes, states, terms)."""
     residuals = steps.residuals(coefficients, tolerance.noise)
@@ -74,7 +93,7 @@ def find_path(steps: Steps, coefficients: np.ndarray, tolerance: Tolerance) -> P
     skip = steps.profile.lifting.blur // 2
     for low, high in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
         best_path(residuals, variances, low, high, prices, skip, labels, arrivals, running)
-    starts = (arrivals != 0).nonzero()[0]
+    starts = _without_slivers((arrivals != 0).nonzero()[0], labels, arrivals, residuals)
     segments = np.empty((len(starts), 3), np.int64)
     segments[:, 0], segments[:, 2] = starts, labels[starts]
     segments[:-1, 1], segments[-1:, 1] = starts[1:], size

@@ -186,7 +186,9 @@ def make_steps(measured: Excerpt, profile: Profile, terms: Terms, degree: int) -
         rough[maximum_filter1d(moved, POINTS - 2, origin=1 - POINTS // 2, mode="constant")] = np.inf
     errors, leverage, durations = rows[-SOURCES:]
     usual_pace = 1 / (profile.timescale * profile.step)
-    choose_rules(z, t, record.bounds, rough, weight[:n], usual_pace, rules, errors, kinked)
+    choose_rules(
+        z, t, record.bounds, rough, weight[:n], usual_pace, record.even, rules, errors, kinked
+    )
     if len(doubt):
         errors += (doubt / np.square(profile.scale[-len(doubt) :, None])).max(0)
     even_step = record.step if record.even else 0.0
