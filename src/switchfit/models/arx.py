@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from switchfit.checks import whole_number
 from switchfit.data.clock import as_step
 from switchfit.errors import InputError
 from switchfit.models.arguments import columns, input_rows
 from switchfit.models.arx_lags import Lags
 from switchfit.models.linear import GuardedModel, Printed, require_finite
-from switchfit.models.linear_flags import chunks, whole
+from switchfit.models.linear_flags import chunks
 from switchfit.models.notation import Readable, symbols_for
 from switchfit.models.signals import Times
 from switchfit.models.simulation import Trajectory
@@ -147,7 +148,7 @@ class ARXModel(Printed):
                 raise InputError("give t: the number of samples, or their times")
             t = len(given)
         if isinstance(t, Integral):
-            return np.arange(whole(t, "t", 1, 2**31)) * (self.step or 1.0)
+            return np.arange(whole_number(t, "t", 1, 2**31)) * (self.step or 1.0)
         times = Times.of(t)
         spacing = np.diff(times.elapsed)
         step = self.step or spacing[:1].sum()

@@ -6,9 +6,9 @@ from math import comb
 
 import numpy as np
 
+from switchfit.checks import whole_number
 from switchfit.errors import InputError
 from switchfit.models.continuous import distinct_names
-from switchfit.models.linear_flags import whole
 from switchfit.models.notation import Notation, symbols_for
 from switchfit.models.terms import Terms, monomials
 
@@ -34,8 +34,8 @@ class Lags:
         vars(self).update(checked)
         distinct_names(self.outputs + self.inputs, "outputs and inputs")
         for name in ("lags", "input_lags", "delay"):
-            vars(self)[name] = whole(getattr(self, name), name, 0, MAX_LAG)
-        vars(self)["degree"] = whole(self.degree, "degree", 1, MAX_DEGREE)
+            vars(self)[name] = whole_number(getattr(self, name), name, 0, MAX_LAG)
+        vars(self)["degree"] = whole_number(self.degree, "degree", 1, MAX_DEGREE)
         count = self.lags * len(self.outputs) + self.input_lags * len(self.inputs)
         if not count or (self.inputs and not self.input_lags):
             raise InputError(f"{'input_lags' if self.inputs else 'lags'} must be at least 1 here")

@@ -1,12 +1,10 @@
 """Flags as users see them, -1 or +1, and as kernels do: one integer a sample, a *choice*."""
 
 from collections.abc import Callable, Iterator
-from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from switchfit.errors import InputError
 from switchfit.workers import ordered_map
 from switchfit_kernels.regression.scan import Candidate, scan
 
@@ -14,18 +12,6 @@ Result = TypeVar("Result")
 MAX_FLAGS = 10
 # Multiplications in one kernel call: a few milliseconds, so that threads pay and Ctrl-C answers.
 _CHUNK_EFFORT = 30_000_000
-
-
-def whole(value: Any, name: str, least: int, most: float = np.inf, other: str = "") -> int:
-    """`value` as an int in a range; `other` names what else the parameter may be."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        span = f"from {least} to {most}" if most < np.inf else f">= {least}"
-        raise InputError(f"{name} must be {other}a whole number {span}, not {value!r}")
-    return int(value)
 
 
 def flags_of(choices: np.ndarray, k: int) -> np.ndarray:

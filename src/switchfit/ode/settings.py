@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import comb
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from switchfit.checks import whole_number
 from switchfit.data.trajectories import Trajectories
 from switchfit.errors import InputError
 from switchfit.models.expressions import Sum, expand, parse, standard_form
@@ -71,17 +71,6 @@ class Settings:
         return make_basis(
             z, profile.centre, spread, self.guard_degree, self.guard_terms, "guard_degree"
         )
-
-
-def whole_number(value: Any, argument: str, least: int, most: int) -> int:
-    """`value`, which must be a whole number in this range."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise InputError(f"{argument} must be a whole number from {least} to {most}, not {value!r}")
-    return int(value)
 
 
 def make_settings(arguments: Mapping[str, Any], data: Trajectories, jumps: bool) -> Settings:

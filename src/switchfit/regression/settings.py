@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from switchfit.checks import whole_number
 from switchfit.errors import InputError
-from switchfit.models.linear_flags import MAX_FLAGS, whole
+from switchfit.models.linear_flags import MAX_FLAGS
 from switchfit.workers import thread_count
 
 MAX_COEFFICIENTS = 1024  # an output has (k + 1) * inputs of them
@@ -44,7 +45,7 @@ def _generator(seed: Any) -> np.random.Generator:
     if isinstance(seed, np.random.RandomState):
         seed = seed.randint(2**31)
     if not (seed is None or isinstance(seed, np.random.Generator)):
-        seed = whole(seed, "random_state", 0, other="None, a generator or ")
+        seed = whole_number(seed, "random_state", 0, other="None, a generator or ")
     return np.random.default_rng(seed)
 
 
@@ -80,7 +81,9 @@ class Settings:
         exact = eps is not None and not _is(eps, "min")
         return cls(
             guarded=guarded,
-            k=None if _is(k, "auto") else whole(k, "k, the number of flags,", 0, MAX_FLAGS, auto),
+            k=None
+            if _is(k, "auto")
+            else whole_number(k, "k, the number of flags,", 0, MAX_FLAGS, auto),
             eps=_real(eps, "eps", False, 'None, "min" or ') if exact else None,
             minimise=_is(eps, "min"),
             tau=_real(given.tau, "tau", False),
@@ -91,7 +94,9 @@ class Settings:
             fit_intercept=_switch(given.fit_intercept, "fit_intercept"),
             mve=given.center == "mve",
             local_search=_switch(given.warm_start_search, "warm_start_search"),
-            max_nodes=None if _is(nodes, "auto") else whole(nodes, "max_nodes", 1, 2**62, auto),
+            max_nodes=None
+            if _is(nodes, "auto")
+            else whole_number(nodes, "max_nodes", 1, 2**62, auto),
             max_time=_optional(given.max_time, "max_time"),
             proof=_switch(given.proof, "proof"),
             n_jobs=given.n_jobs,
