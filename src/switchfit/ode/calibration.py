@@ -46,12 +46,12 @@ def find_modes(steps: Steps, structure: Structure, n_modes: int | None) -> Modes
         # Many modes under noise can hide from a quick search. Look again before giving up on them.
         if best is not None:
             return loose
-        search, best = _resumed(replace(first, by_count={}), loose)
+        search, best = _resumed(replace(first), loose)
         if best is not None and _is_plausible(search, best):
             return _finished(search, best, n_modes)
         if (loose.tolerance.slack < _POOR * steps.profile.pace).all():
             return loose
-        search, best = _at_noise(replace(first, patient=True, by_count={}))
+        search, best = _at_noise(replace(first, patient=True))
         if best is None or not _is_plausible(search, best):
             return loose
     return _finished(search, best, n_modes)
@@ -79,7 +79,7 @@ def _at_noise(search: Search) -> tuple[Search, Candidate | None]:
         return search, None
     if search.clean or not len(best.path.segments):
         return search, best
-    search = replace(search, tolerance=_coupled(search, best), by_count={})
+    search = replace(search, tolerance=_coupled(search, best))
     return search, search.improve(search.settle(best.path.segments))
 
 
@@ -234,7 +234,7 @@ def _covering(search: Search, best: Candidate, widest: np.ndarray) -> Modes:
     while found.unexplained > _FEW_UNEXPLAINED and (wider.tolerance.slack < widest).any():
         slack = np.maximum(4 * wider.tolerance.slack, 1e-6 * search.steps.profile.pace)
         tolerance = replace(wider.tolerance, slack=np.minimum(slack, widest))
-        wider = replace(search, tolerance=tolerance, by_count={})
+        wider = replace(search, tolerance=tolerance)
         found = wider.evaluate(best.path.segments)
         if (
             found.unexplained < 0.7 * best.unexplained

@@ -37,7 +37,7 @@ class Search:
     tolerance: Tolerance
     most_modes: int = MAX_MODES
     patient: bool = False  # follow up even proposals that start badly
-    by_count: dict[int, Candidate] = field(default_factory=dict)
+    by_count: dict[int, Candidate] = field(default_factory=dict, init=False)
     effort: int = field(default=0, init=False)
 
     @property

@@ -12,9 +12,9 @@ from switchfit.ode.basis import Basis
 from switchfit.ode.boundary.evidence import signatures
 from switchfit.ode.boundary.tree import descend
 from switchfit.ode.discovery import Search
+from switchfit.ode.equations import joining_loss
 from switchfit.ode.identify import Study
 from switchfit.ode.labelling import Labelling
-from switchfit.ode.moves import joining_loss
 from switchfit.ode.settings import Settings
 from switchfit.ode.steps import make_steps
 
@@ -137,7 +137,6 @@ def _higher_degree_helps(study: Study, settings: Settings) -> bool:
     # Pieces of one curve fit better as one mode of higher degree than they do apart.
     allowance = 10 + 2 * len(structure.free) * max(width - 2 * len(present), 0)
     return any(
-        gains[[a, b]].sum() - joining_loss(theirs[a], theirs[b])
-        > allowance + 0.01 * before[[a, b]].sum()
+        gains[[a, b]].sum() - joining_loss(theirs[[a, b]]) > allowance + 0.01 * before[[a, b]].sum()
         for a, b in combinations(range(n_modes), 2)
     )

@@ -90,7 +90,7 @@ def select_equations(
             attempt(o, start)
         unsettled = ~(costs - (groups == own).sum(1) @ prices < least.sum(0) + _EXHAUSTED)
     for o in unsettled.nonzero()[0].tolist():
-        if structure.shared[free[o]] or _alike(factors[:, o], thorough):
+        if structure.shared[free[o]] or _alike(factors[:, o : o + 1], thorough):
             attempt(o, _jointly(columns[o], prices, np.zeros(n_terms, bool), least[:, o].sum()))
         else:
             for start in _starts(columns[o], prices, least[:, o], thorough):
@@ -104,16 +104,19 @@ def select_equations(
     return Equations(plain, plain @ expansion.T, errors, groups, float(price), chi_square)
 
 
+def joining_loss(factors: np.ndarray) -> float:
+    """The chi-square lost by giving all of `factors` (modes, states, width, width) one field."""
+    both, scratch = factors[0].copy(), np.empty(factors.shape[2:])
+    for mode in range(1, len(factors)):
+        for o in range(len(both)):
+            join(both[o], factors[mode, o], both[o], scratch)
+    return float(np.square(both[:, -1, -1]).sum() - np.square(factors[:, :, -1, -1]).sum())
+
+
 def _alike(factors: np.ndarray, surely: bool) -> bool:
     """Whether separate equations would save too little: for one term, or beyond chance."""
-    both, scratch = factors[0].copy(), np.empty(factors.shape[1:])
-    for factor in factors[1:]:
-        join(both, factor, both, scratch)
-    freedom = 0 if surely else (len(factors) - 1) * (len(both) - 1)
-    return bool(
-        both[-1, -1] ** 2 - np.square(factors[:, -1, -1]).sum()
-        < _EXHAUSTED + freedom + np.sqrt(8 * freedom)
-    )
+    freedom = 0 if surely else (len(factors) - 1) * (factors.shape[-1] - 1)
+    return joining_loss(factors) < _EXHAUSTED + freedom + (8 * freedom) ** 0.5
 
 
 def _starts(

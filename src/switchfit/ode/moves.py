@@ -9,8 +9,8 @@ from scipy.ndimage import uniform_filter1d
 
 from switchfit.ode import pieces
 from switchfit.ode.candidates import MODE_PRICE, Candidate
+from switchfit.ode.equations import joining_loss
 from switchfit.ode.paths import SWITCH_PRICE, expand
-from switchfit_kernels.least_squares import join
 
 if TYPE_CHECKING:
     from switchfit.ode.discovery import Search
@@ -50,8 +50,7 @@ def merges(
     segments = pieces.by_size(best.path.segments)
     factors = search.factors(segments)[0]
     losses = {
-        (a, b): joining_loss(factors[a], factors[b])
-        for a, b in combinations(range(len(factors)), 2)
+        (a, b): joining_loss(factors[[a, b]]) for a, b in combinations(range(len(factors)), 2)
     }
     for (a, b), most in zip(sorted(losses, key=losses.__getitem__), bounds, strict=False):
         if losses[a, b] > most:
@@ -106,18 +105,7 @@ def _splits(search: "Search", segments: np.ndarray) -> Iterator[np.ndarray]:
         factors = search.steps.factors(
             halves, 2 * n_modes, search.structure.free, search.tolerance
         )[0]
-        found += [
-            (joining_loss(factors[2 * m], factors[2 * m + 1]), m, halves) for m in range(n_modes)
-        ]
+        found += [(joining_loss(factors[2 * m : 2 * m + 2]), m, halves) for m in range(n_modes)]
     for _, mode, halves in sorted(found, key=lambda entry: -entry[0])[:2]:
         modes = np.where(halves[:, 2] == 2 * mode + 1, n_modes, halves[:, 2] // 2)
         yield np.column_stack([halves[:, :2], modes])
-
-
-def joining_loss(first: np.ndarray, second: np.ndarray) -> float:
-    """The chi-square lost by fitting one field to the rows of both factors."""
-    both, scratch, loss = np.empty(first.shape[1:]), np.empty(first.shape[1:]), 0.0
-    for ours, theirs in zip(first, second, strict=True):
-        join(ours, theirs, both, scratch)
-        loss += both[-1, -1] ** 2 - ours[-1, -1] ** 2 - theirs[-1, -1] ** 2
-    return loss
